@@ -1,0 +1,67 @@
+"""The backward pass run on Values: it builds a graph of its own, which can be differentiated."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from tinygrad_lite.core.backward import propagate, seed_for, topological_order
+from tinygrad_lite.core.value import Value
+from tinygrad_lite.protocol.convert import Array
+
+
+def gradients(output: Value, wrt: Value | Iterable[Value], grad: Any = None) -> Any:
+    """The gradient of `output` for each Value in `wrt`, as tracked Values. `.grad` is left alone.
+
+    A single Value gives a single result. `grad` weights the elements of `output`, and may itself
+    be tracked. A Value that `output` does not use gets zeros.
+    """
+    if isinstance(wrt, Value):
+        return gradients(output, [wrt], grad)[0]
+    wrt = list(wrt)
+    for position, value in enumerate(wrt):
+        if not (isinstance(value, Value) and value._tracked):
+            raise TypeError(
+                f"gradients: wrt[{position}] is not a tracked Value. Wrap it in Value(...) before "
+                "computing the output."
+            )
+    if isinstance(grad, Value) and grad._tracked:
+        seed_for(output, grad.detach(), "gradients")
+        seed = grad.astype(output.dtype)
+    else:
+        seed = seed_for(output, grad, "gradients")
+
+    order = nodes_between(wrt, output)
+    totals = propagate(order, seed, set(order), forward_operands) if order else {}
+    results = []
+    for value in wrt:
+        total = totals[value] if value in totals else np.zeros(value.shape, value.dtype)
+        if not (isinstance(total, Value) and total._tracked):
+            total = np.where(True, total, value)  # a constant, but still a function of `value`
+        results.append(total)
+    return results
+
+
+def nodes_between(sources: list[Value], output: Value) -> list[Value]:
+    """The nodes on any path from one of `sources` to `output`, in topological order."""
+    reached = set(sources)
+    oldest = min((source._serial for source in sources), default=output._serial)
+    between = []
+    for node in topological_order(output, since=oldest):
+        if node in reached or any(node._inputs[at] in reached for at in node._tracked_at):
+            reached.add(node)
+            between.append(node)
+    return between
+
+
+def forward_operands(node: Value) -> tuple[Array, ...]:
+    """A node's inputs as it saw them: tracked ones as Values, the rest as saved numbers."""
+    operands = list(node._args)
+    for position in node._tracked_at:
+        parent, saved = node._inputs[position], node._args[position]
+        if not parent._inputs and parent._read() is not saved:
+            # The leaf has changed since. Stand a node with the old numbers in front of it.
+            parent = parent.copy()
+            parent._data, parent._args = saved, (saved,)
+        operands[position] = parent
+    return tuple(operands)

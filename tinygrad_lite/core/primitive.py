@@ -1,0 +1,99 @@
+"""An operation, declared once: its forward function and one derivative rule per input."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from tinygrad_lite.core.mode import current_mode
+from tinygrad_lite.core.value import Value
+from tinygrad_lite.protocol.convert import Array, as_operand, private_copy
+
+# `rule(grad, out, *inputs, **static)` turns the output's gradient into one input's. Written with
+# operators and NumPy calls only, the same line runs on arrays, on Values and under `jit`.
+Rule = Callable[..., Any]
+
+PYTHON_NUMBERS = (float, int, bool)  # left as they are: beside float32 they stay float32
+
+
+class Primitive:
+    """Calling it on Values adds a node to the graph. On plain numbers it is just `forward`.
+
+    An input whose rule is None or missing has no derivative. The traits:
+
+    elementwise  each output element depends on the matching input elements alone
+    variadic     it takes any number of inputs, and its one rule returns a gradient for each
+    fused        `forward` is itself made of supported calls, so a compiler may look inside
+    impure       it draws random numbers or checks data, so must run exactly once, in order
+    custom       a user declared it, so nothing is known about what it reads
+    remedy       what to tell a user whose inputs `forward` refuses
+    """
+
+    def __init__(
+        self,
+        name: str,
+        forward: Callable[..., Array],
+        *rules: Rule | None,
+        elementwise: bool = False,
+        variadic: bool = False,
+        fused: bool = False,
+        impure: bool = False,
+        custom: bool = False,
+        remedy: str = "",
+    ) -> None:
+        self.name, self.forward, self.remedy = name, forward, remedy
+        self.rules: tuple[Any, ...] = rules
+        self.elementwise, self.variadic = elementwise, variadic
+        self.fused, self.impure, self.custom = fused, impure, custom
+        self.differentiable_at = {position for position, rule in enumerate(rules) if rule}
+
+    def __call__(self, *operands: Any, **static: Any) -> Any:
+        mode = current_mode()
+        inputs, args, tracked_at = [], [], []
+        any_value = False
+        for position, operand in enumerate(operands):
+            if not isinstance(operand, Value) and type(operand) not in PYTHON_NUMBERS:
+                operand = as_operand(operand, self.name)
+            inputs.append(operand)
+            if isinstance(operand, Value):
+                any_value = True
+                args.append(mode.observer.read(operand, "_array"))
+                if operand._tracked and (self.variadic or position in self.differentiable_at):
+                    tracked_at.append(position)
+            else:
+                args.append(operand)
+
+        recording = tracked_at and mode.recording
+        if recording and len(tracked_at) < len(inputs):
+            for position, operand in enumerate(inputs):
+                if type(operand) is np.ndarray:  # the caller may write to it before backward
+                    inputs[position] = args[position] = private_copy(operand)
+
+        forward_args = tuple(args)
+        try:
+            out = mode.observer.apply(self, forward_args, static)
+        except (ValueError, IndexError, TypeError) as error:
+            self.explain_failure(error, forward_args)
+            raise
+        if type(out) is np.ndarray and not out.ndim:
+            out = out[()]
+
+        if not any_value:
+            return out
+        node = object.__new__(Value)
+        if not recording:
+            return node._record(out, self)
+        return node._record(out, self, tuple(inputs), tuple(tracked_at), forward_args, static)
+
+    def explain_failure(self, error: Exception, args: tuple[Array, ...]) -> None:
+        """Raise NumPy's complaint again with the operation, the shapes and the remedy."""
+        if self.impure or self.custom:  # their messages are their own
+            return
+        shown = " and ".join(f"{np.result_type(arg)} {np.shape(arg)}" for arg in args[:4])
+        kind = next(k for k in (ValueError, IndexError, TypeError) if isinstance(error, k))
+        raise kind(f"{self.name} of {shown}: {str(error).strip(' .')}. {self.remedy}") from None
+
+    def __repr__(self) -> str:
+        return f"<primitive {self.name}>"

@@ -1,0 +1,172 @@
+"""The neural-network functions that NumPy lacks. None overflows, however large its input."""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from tinygrad_lite.core.primitive import Primitive
+from tinygrad_lite.ops.arithmetic import scale, where
+from tinygrad_lite.ops.reductions import AXIS_REMEDY, Axis, with_axes_kept
+from tinygrad_lite.ops.registry import declare
+from tinygrad_lite.ops.special import normal_cdf
+from tinygrad_lite.protocol.convert import Array, as_operand
+from tinygrad_lite.protocol.dispatch import Function, implements, refuse_pytorch_keywords
+
+
+def _public(function: Function) -> Function:
+    """Make `function` a method of Value too, and let it take integers and lists."""
+    name = function.__name__
+
+    @functools.wraps(function)
+    def call(x: Any, *args: Any, **kwargs: Any) -> Any:
+        if kwargs:
+            refuse_pytorch_keywords(name, kwargs)
+        x = as_operand(x, name)
+        return function(x if x.dtype.kind == "f" else x.astype(np.float64), *args, **kwargs)
+
+    return implements(name)(call)  # type: ignore[return-value]
+
+
+def _activation(name: str, forward: Callable[..., Array], rule: Callable[..., Array]) -> Primitive:
+    return declare(name, forward, rule, elementwise=True, fused=True)
+
+
+def _at_least(x: Array, floor: Array) -> Array:
+    """`np.maximum`, which on one number costs more than all the rest of a node."""
+    if type(x) is np.float64:
+        return np.float64(floor) if x < floor else x
+    return np.maximum(x, floor)
+
+
+def _sigmoid(x: Array) -> Array:
+    small = np.exp(-abs(x))  # 1/(1 + e⁻ˣ) on the right, eˣ/(1 + eˣ) on the left
+    return _at_least(small, x >= 0) / (1 + small)
+
+
+sigmoid_op = _activation("sigmoid", _sigmoid, lambda grad, out, x: grad * out * (1 - out))
+relu_op = _activation("relu", lambda x: _at_least(x, 0), lambda grad, out, x: scale(grad, x > 0))
+# Composed from abs and max, softplus would inherit their corner at 0, where it has none.
+softplus_op = _activation(
+    "softplus",
+    lambda x: _at_least(x, 0) + np.log1p(np.exp(-abs(x))),
+    lambda grad, out, x: grad * sigmoid_op(x),
+)
+
+
+@_public
+def sigmoid(x: Array) -> Any:
+    """1 / (1 + e⁻ˣ)."""
+    return sigmoid_op(x)
+
+
+@_public
+def relu(x: Array) -> Any:
+    """max(x, 0), with slope 0 at 0. NaN stays NaN."""
+    return relu_op(x)
+
+
+@_public
+def leaky_relu(x: Array, negative_slope: Array = 0.01) -> Any:
+    """x where it is positive, otherwise `negative_slope * x`."""
+    return where(x > 0, x, negative_slope * x)
+
+
+@_public
+def silu(x: Array) -> Any:
+    """x · sigmoid(x)."""
+    return x * sigmoid_op(x)
+
+
+@_public
+def gelu(x: Array, approximate: str = "none") -> Any:
+    """x · Φ(x), with Φ the normal distribution function. `approximate="tanh"` is quicker."""
+    if approximate == "none":
+        return x * normal_cdf(x)
+    if approximate != "tanh":
+        raise ValueError(f"gelu: approximate is 'none' or 'tanh', not {approximate!r}")
+    bounded = np.clip(x, -100, 100)  # the sigmoid is flat by then, and the cube cannot overflow
+    return x * sigmoid_op(math.sqrt(8 / math.pi) * bounded * (1 + 0.044715 * bounded * bounded))
+
+
+@_public
+def softplus(x: Array) -> Any:
+    """log(1 + eˣ)."""
+    return softplus_op(x)
+
+
+def _shift(x: Array, peak: Array) -> Array:
+    """Move the largest element to 0, so that exp cannot overflow. −∞ − (−∞) would be NaN."""
+    return x - np.maximum(peak, _largest(x.dtype, -1))
+
+
+@functools.cache
+def _largest(dtype: Any, sign: int) -> Any:
+    return sign * np.finfo(dtype).max
+
+
+def _total(powers: Array, axis: Axis) -> Array:
+    """After the shift a sum is at least 1, unless the whole row is masked with −∞."""
+    return np.maximum(powers.sum(axis=axis, keepdims=True), 1)
+
+
+def _softmax(x: Array, axis: Axis) -> Array:
+    powers = np.exp(_shift(x, x.max(axis=axis, keepdims=True)))
+    return powers / _total(powers, axis)
+
+
+def _log_softmax(x: Array, axis: Axis) -> Array:
+    shifted = _shift(x, x.max(axis=axis, keepdims=True))
+    return shifted - np.log(_total(np.exp(shifted), axis))
+
+
+def _logsumexp(x: Array, axis: Axis, keepdims: bool) -> Array:
+    peak = x.max(axis=axis, keepdims=True)
+    with np.errstate(over="ignore"):  # beside +∞, which is then the answer
+        powers = np.exp(_shift(x, np.minimum(peak, _largest(x.dtype, 1))))
+    return (peak + np.log(_total(powers, axis))).sum(axis=axis, keepdims=keepdims)
+
+
+softmax_op = declare(
+    "softmax",
+    _softmax,
+    lambda grad, out, x, axis: out * (grad - (grad * out).sum(axis=axis, keepdims=True)),
+    fused=True,
+    remedy=AXIS_REMEDY,
+)
+log_softmax_op = declare(
+    "log_softmax",
+    _log_softmax,
+    lambda grad, out, x, axis: grad - np.exp(out) * grad.sum(axis=axis, keepdims=True),
+    fused=True,
+    remedy=AXIS_REMEDY,
+)
+logsumexp_op = declare(
+    "logsumexp",
+    _logsumexp,
+    lambda grad, out, x, axis, keepdims: (
+        with_axes_kept(grad, x, axis, keepdims) * softmax_op(x, axis=axis)
+    ),
+    fused=True,
+    remedy=AXIS_REMEDY,
+)
+
+
+@_public
+def softmax(x: Array, axis: Axis = -1) -> Any:
+    """Probabilities along `axis`. A row that is all −∞ gives zeros."""
+    return softmax_op(x, axis=axis)
+
+
+@_public
+def log_softmax(x: Array, axis: Axis = -1) -> Any:
+    """log(softmax(x)), accurate where the probability itself would round to 0."""
+    return log_softmax_op(x, axis=axis)
+
+
+@_public
+def logsumexp(x: Array, axis: Axis = None, keepdims: bool = False) -> Any:
+    """log(sum(exp(x))), a smooth maximum."""
+    return logsumexp_op(x, axis=axis, keepdims=keepdims)

@@ -1,0 +1,79 @@
+"""Primitives that users declare. Their functions are wrapped, since they may do anything."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from tinygrad_lite.core.primitive import Primitive, Rule
+from tinygrad_lite.core.value import Value
+from tinygrad_lite.protocol.convert import Array, as_operand, private_copy
+
+
+def primitive(
+    forward: Callable[..., Array],
+    *rules: Rule | None,
+    name: str | None = None,
+    elementwise: bool | None = None,
+) -> Primitive:
+    """Declare an operation from its forward function and one rule per input.
+
+    `forward(*inputs, **static)` runs on plain NumPy. `rule(grad, out, *inputs, **static)` returns
+    that input's gradient; None marks an input that has none. A rule made of operators and NumPy
+    calls also gives higher derivatives and formulas. `elementwise=True`, the default for a ufunc,
+    lets `np.where` mask elements whose slope is not finite.
+    """
+    label = name or getattr(forward, "__name__", "custom").strip("<>")
+    if not rules or not all(callable(f) for f in (forward, *(r for r in rules if r is not None))):
+        raise TypeError(
+            f"primitive {label}: give the forward function, then one rule for each input, as in "
+            "tg.primitive(np.sinh, lambda grad, out, x: grad * np.cosh(x), name='sinh')"
+        )
+
+    def checked_forward(*args: Array, **static: Any) -> Array:
+        if len(args) != len(rules):
+            raise TypeError(
+                f"{label} has {len(rules)} rule(s) but got {len(args)} input(s). Declare a rule "
+                "or None for each input, and pass other arguments by keyword."
+            )
+        out = forward(*map(private_copy, args), **static)
+        if isinstance(out, Value) or any(isinstance(item, Value) for item in static.values()):
+            raise TypeError(
+                f"{label} used a Value that is not one of its inputs, which would get no "
+                "gradient. Pass it by position, and declare a rule for it."
+            )
+        return private_copy(as_operand(out, f"the result of {label}"))
+
+    if elementwise is None:
+        elementwise = isinstance(forward, np.ufunc) and forward.signature is None
+    checked = [rule and _checked_rule(rule, label, at) for at, rule in enumerate(rules)]
+    return _Custom(label, checked_forward, *checked, elementwise=elementwise, custom=True)
+
+
+class _Custom(Primitive):
+    def __call__(self, *operands: Any, **static: Any) -> Any:
+        return super().__call__(*operands, **{k: private_copy(v) for k, v in static.items()})
+
+
+def _checked_rule(rule: Rule, name: str, position: int) -> Rule:
+    @functools.wraps(rule)
+    def checked(*operands: Array, **static: Any) -> Array:
+        # Copies, because a rule that writes `grad *= 2` would change other nodes' gradients.
+        result = rule(*map(private_copy, operands), **static)
+        share = private_copy(as_operand(result, f"the result of rule {position} of {name}"))
+        shape, out_shape = np.shape(operands[2 + position]), operands[1].shape
+        if share.shape != shape and not (share.shape == out_shape and _fits(shape, out_shape)):
+            raise ValueError(
+                f"rule {position} of {name} returned shape {share.shape} for an input of shape "
+                f"{shape}. Return the input's shape, or the output's if the input was broadcast."
+            )
+        return share
+
+    return checked
+
+
+def _fits(shape: tuple[int, ...], target: tuple[int, ...]) -> bool:
+    """Does `shape` broadcast to `target`?"""
+    pairs = zip(reversed(shape), reversed(target), strict=False)
+    return len(shape) <= len(target) and all(length in (1, full) for length, full in pairs)

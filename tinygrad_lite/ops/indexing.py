@@ -1,0 +1,101 @@
+"""All of NumPy's indexing, and the scatter that sends its gradient back."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from tinygrad_lite.core.shares import Deferred
+from tinygrad_lite.ops.registry import declare
+from tinygrad_lite.protocol.convert import Array, as_operand
+from tinygrad_lite.protocol.dispatch import implements
+
+# An index such as `[rows, 1:]` is split in two. Its arrays are inputs of the primitive, so they
+# are copied and traced like any other. The rest is a static template: `(ARRAY, slice(1, None))`.
+ARRAY = "array"
+Template = tuple[Any, ...]
+
+
+def fill(template: Template, arrays: Iterator[Array]) -> tuple[Any, ...]:
+    return tuple([next(arrays) if part == ARRAY else part for part in template])
+
+
+class Patches(Deferred):
+    """Gradients for parts of one array. Each padded with zeros, n reads would cost n²."""
+
+    def __init__(self, whole: Array, template: Template, grad: Array, *arrays: Array) -> None:
+        self.shape, self.dtype = whole.shape, whole.dtype
+        self.templates, self.operands = [template], [grad, *arrays]
+        self.rest: Array | None = None  # the sum of the ordinary, full-size shares
+
+    def __add__(self, other: Any) -> Patches:
+        if isinstance(other, Patches):
+            self.templates += other.templates
+            self.operands += other.operands
+            other = other.rest
+        if other is not None:
+            self.rest = other if self.rest is None else self.rest + other
+        return self
+
+    __radd__ = __add__
+
+    def dense(self) -> Array:
+        total = scatter(
+            *self.operands, templates=tuple(self.templates), shape=self.shape, dtype=self.dtype
+        )
+        return total if self.rest is None else total + self.rest
+
+
+getitem = declare(
+    "getitem",
+    lambda x, *arrays, template: x[fill(template, iter(arrays)) if arrays else template],
+    lambda grad, out, x, *arrays, template: Patches(x, template, grad, *arrays),
+    remedy="Index within the shape, with integers, slices, integer arrays or boolean masks.",
+)
+
+
+@implements("index")
+def index(x: Array, key: Any) -> Any:
+    template, arrays = [], []
+    for part in key if isinstance(key, tuple) else (key,):
+        if isinstance(part, slice):
+            bounds = (part.start, part.stop, part.step)
+            part = slice(*[None if bound is None else operator.index(bound) for bound in bounds])
+        elif not (part is None or part is Ellipsis or isinstance(part, int)):
+            is_empty_list = isinstance(part, (list, tuple)) and not part
+            arrays.append(np.zeros(0, int) if is_empty_list else as_operand(part, "indexing"))
+            part = ARRAY
+        template.append(part)
+    return getitem(x, *arrays, template=tuple(template))
+
+
+def _scatter(
+    *operands: Array, templates: tuple[Template, ...], shape: tuple[int, ...], dtype: Any
+) -> Array:
+    total = np.zeros(shape, dtype)
+    remaining = iter(operands)
+    for template in templates:
+        grad, key = next(remaining), fill(template, remaining)
+        if any(type(part) is np.ndarray and part.dtype != bool for part in key):
+            np.add.at(total, key, grad)  # `+=` would count a repeated index only once
+        else:
+            total[key] += grad
+    return total
+
+
+def _scatter_rule(
+    grad: Array, out: Array, *operands: Array, templates: tuple[Template, ...], **layout: Any
+) -> list[Array | None]:
+    shares: list[Array | None] = []
+    for template in templates:
+        first = len(shares) + 1
+        arrays = operands[first : first + template.count(ARRAY)]
+        shares += [getitem(grad, *arrays, template=template), *[None] * len(arrays)]
+    return shares
+
+
+# Zeros with patches added in. For each template the operands hold a patch, then its index arrays.
+scatter = declare("scatter", _scatter, _scatter_rule, variadic=True)
