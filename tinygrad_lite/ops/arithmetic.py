@@ -85,7 +85,7 @@ zero_nan = implements("zero_nan")(
     declare(
         "zero_nan",
         _zero_nan,
-        lambda grad, out, result, factor: np.where(result == out, grad, 0),
+        lambda grad, out, result, factor: np.where((result != result) & (out == 0), 0, grad),
         elementwise=True,
     )
 )
