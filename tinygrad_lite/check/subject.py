@@ -1,0 +1,181 @@
+"""The function under test, as a map from one float64 vector to another."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tinygrad_lite.check.sandbox import sandboxed
+from tinygrad_lite.core.backward import propagate, topological_order
+from tinygrad_lite.core.gradients import gradients
+from tinygrad_lite.core.value import Value
+from tinygrad_lite.nn.module import Module
+from tinygrad_lite.protocol.convert import Array, as_operand, private_copy
+
+
+@dataclass
+class Input:
+    name: str
+    leaf: Value  # the function reads this leaf, and each evaluation lends it other numbers
+    by_hand: Any = None
+
+
+class Subject:
+    """All the inputs lie end to end in `point`, and `spans` says where each one is."""
+
+    def __init__(self, call: Callable[[], Any], inputs: list[Input]) -> None:
+        self.call, self.inputs = call, inputs
+        self.point = np.concatenate([numbers_of(item.leaf).ravel() for item in inputs], dtype=float)
+        self.ends = np.cumsum([item.leaf.size for item in inputs])
+        self.spans = [
+            slice(end - item.leaf.size, end) for item, end in zip(inputs, self.ends, strict=True)
+        ]
+        self.work = 0.0  # the cost of one evaluation
+
+    @contextmanager
+    def at(self, point: Array) -> Iterator[Any]:
+        """The function's output, with the inputs set to `point` for the length of the block."""
+        leaves = (item.leaf for item in self.inputs)
+        parts = zip(leaves, self.spans, strict=True)
+        with sandboxed((v, point[span].reshape(v.shape)[()]) for v, span in parts) as sandbox:
+            output = joined(self.call())
+            self.work = sandbox.work
+            yield output
+
+    def values(self, point: Array) -> Array:
+        with self.at(point) as output:
+            return np.array(numbers_of(output))  # a copy: the function may reuse its buffer
+
+    def backward(self, point: Array, weights: Array) -> tuple[Array, list[str]]:
+        """The engine's gradient for each row of `weights`, and the inputs it never reached."""
+        claimed = np.zeros((len(weights), point.size))
+        with self.at(point) as output:
+            if not getattr(output, "_tracked", False):
+                return claimed, [item.name for item in self.inputs]
+            order = topological_order(output)
+            for row, seed in zip(claimed, weights, strict=True):
+                totals = propagate(order, seed.reshape(output.shape)[()])
+                for item, span in zip(self.inputs, self.spans, strict=True):
+                    row[span] = np.ravel(totals.get(item.leaf, 0))
+        return claimed, [item.name for item in self.inputs if item.leaf not in totals]
+
+    def derivative(self, weights: Array) -> Subject:
+        """The backward pass as a subject of its own: its gradients are second derivatives."""
+        seed, leaves = Value(weights), [item.leaf for item in self.inputs]
+
+        def backward_pass() -> Any:
+            output = joined(self.call())
+            return gradients(output, leaves, seed.reshape(output.shape))
+
+        return Subject(backward_pass, [*self.inputs, Input("the incoming grad", seed)])
+
+    def locate(self, position: int) -> tuple[int, tuple[int, ...]]:
+        """Which input holds this position of `point`, and at what index."""
+        which = int(np.searchsorted(self.ends, position, side="right"))
+        index = np.unravel_index(position - self.spans[which].start, self.inputs[which].leaf.shape)
+        return which, tuple(map(int, index))
+
+
+def numbers_of(data: Any, where: str = "gradcheck") -> Array:
+    data = as_operand(data, where)
+    return data._read() if isinstance(data, Value) else data
+
+
+def joined(output: Any) -> Array:
+    """Several results count as one long vector."""
+    where = "gradcheck: the result of the function"
+    if isinstance(output, Mapping):
+        output = list(output.values())
+    if isinstance(output, (tuple, list)) and output:
+        return np.concatenate([as_operand(part, where) for part in output], axis=None)
+    if output is None:
+        raise TypeError("gradcheck: the function returned None. Return the loss, or any array.")
+    return as_operand(output, where)
+
+
+def subject_of(f: Callable[..., Any], args: tuple[Any, ...], wrt: Any, grads: Any) -> Subject:
+    """Sort the arguments of `gradcheck` into inputs to check and constants to pass on."""
+    if any(isinstance(arg, Module) for arg in args):
+        raise TypeError("gradcheck: pass a model by keyword, as in gradcheck(loss, wrt=model)")
+    names = _argument_names(f, args)
+    held = _held_leaves(wrt)
+    by_hand = _one_each(grads, [*names, *held])
+    inputs, readers = [], []
+    for name, arg, gradient in zip(names, args, by_hand, strict=False):
+        if _is_constant(arg) if grads is None else gradient is None:
+            readers.append(lambda arg=arg: private_copy(arg))
+            continue
+        leaf = Value(numbers_of(arg, f"gradcheck: {name}"), name, dtype=np.float64)
+        inputs.append(Input(name, leaf, gradient))
+        if grads is None or isinstance(arg, Value):
+            readers.append(lambda leaf=leaf: leaf)
+        else:
+            readers.append(lambda leaf=leaf: private_copy(leaf._data))
+    for (name, leaf), gradient in zip(held.items(), by_hand[len(args) :], strict=True):
+        if grads is None or gradient is not None:
+            inputs.append(Input(name, leaf, gradient))
+    if not inputs:
+        raise ValueError(
+            "gradcheck has nothing to check. Pass the function's inputs after it, as in "
+            "gradcheck(f, x), or the Values that it uses, as in gradcheck(f, wrt=model)."
+        )
+    return Subject(lambda: f(*(read() for read in readers)), inputs)
+
+
+def _is_constant(arg: Any) -> bool:
+    if isinstance(arg, Value):
+        return not arg._tracked
+    return arg is None or isinstance(arg, str) or bool(as_operand(arg, "gradcheck").dtype == bool)
+
+
+def _argument_names(f: Callable[..., Any], args: tuple[Any, ...]) -> list[str]:
+    try:
+        parameters = inspect.signature(f.forward if isinstance(f, Module) else f).parameters
+        declared = [p.name for p in parameters.values() if p.kind < p.VAR_POSITIONAL]
+    except ValueError:  # a function written in C
+        declared = []
+    declared += [f"input {position}" for position in range(len(declared), len(args))]
+    return [getattr(arg, "name", None) or name for arg, name in zip(args, declared, strict=False)]
+
+
+def _held_leaves(wrt: Any) -> dict[str, Value]:
+    """The tracked leaves in `wrt`, each once, under distinct names."""
+    if isinstance(wrt, Module):
+        wrt = dict(wrt.named_parameters())
+    if wrt is None or isinstance(wrt, (Value, np.ndarray, float)):
+        wrt = [] if wrt is None else [wrt]
+    named = wrt.items() if isinstance(wrt, Mapping) else ((None, value) for value in wrt)
+    held: dict[str, Value] = {}
+    seen = set()
+    for position, (key, value) in enumerate(named):
+        if not isinstance(value, Value) or value._inputs:
+            raise TypeError(
+                f"gradcheck: wrt[{key or position!r}] is not a leaf Value. Give a Module, or the "
+                "Values that the function starts from. Plain arrays go after the function."
+            )
+        name = key or value.name
+        if value._tracked and value not in seen:
+            held[name if name and name not in held else f"wrt[{position}]"] = value
+            seen.add(value)
+    return held
+
+
+def _one_each(grads: Any, names: list[str]) -> list[Any]:
+    if grads is None:
+        return [None] * len(names)
+    if isinstance(grads, Mapping):
+        if unknown := [key for key in grads if key not in names]:
+            raise ValueError(f"gradcheck: grads names {unknown[0]!r}, but the inputs are {names}")
+        return [grads.get(name) for name in names]
+    grads = list(grads) if isinstance(grads, (list, tuple)) else [grads]
+    if len(grads) != len(names):
+        raise ValueError(
+            f"gradcheck: grads holds {len(grads)} gradient(s) for the inputs {names}. List one "
+            "for each, in order, with None for an input to leave unchecked."
+        )
+    return grads
