@@ -1,0 +1,189 @@
+"""The diagram in Graphviz's DOT. Names appear only inside labels, and escaped."""
+
+import html
+from collections import defaultdict
+
+import graphviz
+
+from tinygrad_lite.chain.equations import Equations
+from tinygrad_lite.chain.graph import Edge, Graph, Node
+from tinygrad_lite.chain.naming import Layer
+from tinygrad_lite.chain.notation import counted
+from tinygrad_lite.chain.paths import Bundle
+
+# Okabe and Ito's palette, which stays distinct under the common kinds of colour blindness.
+PATH_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
+# The interactive page tells a node's lines apart by these colours.
+INK, VALUE, GRADIENT, MUTED, LINE = "#1a1a1a", "#222222", "#6a3d9a", "#5f6670", "#8a919c"
+FONT = "Helvetica,Arial,sans-serif"
+
+WHOLE_GRAPH, EXCERPT = 150, 16  # nodes: up to the first all are drawn, and past it the second
+EDGES_PER_NODE = 3
+
+
+def select(graph: Graph, max_nodes: int | None) -> list[Node]:
+    """The nodes to draw: all of them if they fit, else `wrt` and those nearest the output."""
+    if max_nodes is not None and (not isinstance(max_nodes, int) or max_nodes < 1):
+        raise ValueError(f"max_nodes is a whole number, 1 or more, not {max_nodes!r}")
+    whole = max_nodes or WHOLE_GRAPH
+    edge_count = sum(node.uses for node in graph.nodes)
+    if len(graph.nodes) <= whole and edge_count <= EDGES_PER_NODE * whole:
+        return graph.nodes
+    room = max_nodes or EXCERPT
+    nearest = [graph.output]
+    chosen = {graph.output, *graph.wrt[: room // 2]}
+    reached = {graph.output}
+    for node in nearest:
+        for source in node.sources[:room]:
+            if source not in reached and len(chosen) < room:
+                nearest.append(source)
+                reached.add(source)
+                chosen.add(source)
+    return [node for node in graph.nodes if node in chosen]
+
+
+class Diagram:
+    def __init__(self, equations: Equations, nodes: list[Node], direction: str | None) -> None:
+        if direction not in (None, "LR", "TB"):
+            raise ValueError(f"direction is 'LR' (across) or 'TB' (down), not {direction!r}")
+        self.equations, self.graph = equations, equations.graph
+        self.ids = {node: f"n{number}" for number, node in enumerate(nodes)}
+        edges = [edge for node in nodes for edge in node.edges if edge.source in self.ids]
+        edges = edges[-EDGES_PER_NODE * max(len(nodes), WHOLE_GRAPH) :]
+        self.edge_ids = {edge: f"e{number}" for number, edge in enumerate(edges)}
+        depths = dict.fromkeys(nodes, 0)
+        for edge in edges:
+            depths[edge.target] = max(depths[edge.target], depths[edge.source] + 1)
+        self.depth = max(depths.values())
+        self.direction = direction or ("LR" if self.depth <= 6 else "TB")
+
+    def source(self, bundles: dict[Node, Bundle]) -> str:
+        """The DOT, with the paths of `bundles` in colour and worked out below the graph."""
+        colours, caption = self._paths(bundles)
+        dot = graphviz.Digraph(
+            "gradient",
+            graph_attr={"rankdir": self.direction, "fontname": FONT, "bgcolor": "white"},
+            node_attr={"shape": "box", "style": "rounded,filled", "fontname": FONT},
+            edge_attr={"fontname": FONT, "fontsize": "13", "arrowsize": "0.8", "color": LINE},
+        )
+        # The limits bound the time that placing a tangled graph may take.
+        dot.attr(pad="0.2", nodesep="0.25", ranksep="0.25", nslimit="4", mclimit="0.5")
+        dot.attr("node", margin="0.1,0.05", color=LINE, fontsize="14")
+        layers: dict[Layer | None, list[Node]] = defaultdict(list)
+        for node in self.ids:
+            layers[node.layer].append(node)
+        for number, (layer, nodes) in enumerate(layers.items()):
+            group = graphviz.Digraph(f"cluster_{number}" if layer else None)
+            if layer:
+                group.attr(label=f"<{_text(layer.title, MUTED, 13)}>", labelloc="t", labeljust="l")
+                group.attr(style="rounded,filled", color="#d5dae1", fillcolor="#f7f8fa")
+            for node in nodes:
+                self._add_node(group, node, node in bundles)
+            dot.subgraph(group)
+        for edge, edge_id in self.edge_ids.items():
+            style = {"color": ":".join(colours[edge]), "penwidth": "2.2"} if edge in colours else {}
+            ends = self.ids[edge.source], self.ids[edge.target]
+            dot.edge(*ends, label=self._edge_label(edge), id=edge_id, **style)
+        self._add_omitted(dot)
+        notes = list(self.graph.notes)
+        if constants := self.equations.constants(self.ids):
+            notes.append("Constants:  " + ";   ".join(constants[:8]) + " …" * (len(constants) > 8))
+        caption += [f'<td colspan="4" align="left">{_text(n, MUTED, 13)}</td>' for n in notes]
+        if caption:
+            dot.attr(label=_table(['<td height="10"></td>', *caption], padding=3), labelloc="b")
+        return str(dot.source)
+
+    def _add_node(self, dot: graphviz.Digraph, node: Node, is_start: bool) -> None:
+        equations, write = self.equations, self.equations.write
+        symbol, *definition = equations.definition(node)
+        title = f"<b>{_text(symbol, INK, 16)}</b>"
+        if node.data.shape:
+            value = "shape " + write.shape(node.data.shape)
+        else:
+            value = "= " + write.number(node.data)
+        if alias := equations.alias(node):
+            title += _text(f"  {alias}", MUTED, 12)
+        if definition:
+            rows = [title + _text(f" = {definition[0]}", INK, 16), _text(value, VALUE, 15)]
+        elif node.data.shape:
+            rows = [title, _text(value, VALUE, 14)]
+        else:
+            rows = [title + _text(f" {value}", VALUE, 16)]
+        if node is not self.graph.output:
+            rows.append(_text(" = ".join(equations.gradient(node)), GRADIENT, 14))
+        fill = "#fdf3d7" if node is self.graph.output else "#e8f1f9" if node.sources else "white"
+        dot.node(
+            self.ids[node],
+            _table([f"<td>{row}</td>" for row in rows]),
+            id=self.ids[node],
+            fillcolor=fill,
+            **({"penwidth": "2.2", "color": INK} if is_start else {}),
+        )
+
+    def _edge_label(self, edge: Edge) -> str:
+        sides = self.equations.local(edge)
+        lines = [" = ".join(sides)]
+        if self.direction == "LR" and self.depth > 3 and len(lines[0]) > 16:  # width is scarce
+            lines = [sides[0] + " =", " = ".join(sides[1:])]
+        rows = [_text(line, INK, 13) for line in lines]
+        if shapes := self.equations.shapes(edge):
+            rows.append(_text(shapes, MUTED, 11))
+        height = ' height="30" valign="bottom"' if self.equations.blank else ""  # room to write
+        return _table([f"<td{height}>{row}</td>" for row in rows], margin=3)
+
+    def _add_omitted(self, dot: graphviz.Digraph) -> None:
+        """One marker stands for all that is left out, joined to the nodes that it touches."""
+        nodes = len(self.graph.nodes) - len(self.ids)
+        edges = sum(node.uses for node in self.graph.nodes) - len(self.edge_ids)
+        if not nodes and not edges:
+            return
+        lines = [
+            _text(f"{counted(nodes, 'value')} and {counted(edges, 'edge')} omitted", INK, 15),
+            _text("Name the values that matter, or raise max_nodes.", MUTED, 12),
+        ]
+        label = _table([f"<td>{line}</td>" for line in lines])
+        dot.node("omitted", label, id="omitted", style="rounded,dashed", margin="0.2,0.15")
+        hidden = [node for node in self.graph.nodes if node not in self.ids]
+        feeding = {source for node in hidden for source in node.sources}
+        for node, node_id in self.ids.items():
+            if any(source not in self.ids for source in node.sources):
+                dot.edge("omitted", node_id, style="dashed")
+            if node in feeding:
+                dot.edge(node_id, "omitted", style="dashed")
+
+    def _paths(self, bundles: dict[Node, Bundle]) -> tuple[dict[Edge, list[str]], list[str]]:
+        """The colours on each edge, and the rows of the table that works the paths out."""
+        equations, colours, rows = self.equations, defaultdict(list), []
+        palette = iter(PATH_COLOURS)
+
+        def cell(text: str, span: int = 1, colour: str = INK) -> str:
+            return f'<td colspan="{span}" align="left">{_text(text, colour, 15)}</td>'
+
+        for start, bundle in bundles.items():
+            heading = _text(equations.heading(start, bundle), INK, 15)
+            rows.append(f'<td colspan="4" align="left"><b>{heading}</b></td>')
+            for path in bundle.paths(self.graph, start):
+                colour = next(palette, INK)
+                for edge in path.edges:
+                    if edge in self.edge_ids and colour not in colours[edge]:
+                        colours[edge].append(colour)
+                chain, *numbers = equations.product(start, path)
+                swatch = f'<td width="24" height="8" fixedsize="true" bgcolor="{colour}"></td>'
+                route = cell(equations.route(start, path) + "   ")
+                rows.append(swatch + route + cell(chain) + cell("= " + " = ".join(numbers)))
+            if bundle.rest is not None:
+                rows.append("<td></td>" + cell(" = ".join(equations.remainder(start, bundle)), 3))
+            total = " = ".join(equations.total(start, bundle))
+            rows.append("<td></td>" + cell(total, 3, GRADIENT))
+        return colours, rows
+
+
+def _text(text: str, colour: str, size: int) -> str:
+    # Even in an HTML label, Graphviz would replace \N with the node's id.
+    literal = html.escape(text).replace("\\", "\\\\")
+    return f'<font color="{colour}" point-size="{size}">{literal}</font>'
+
+
+def _table(rows: list[str], padding: int = 1, margin: int = 0) -> str:
+    cells = "".join(f"<tr>{row}</tr>" for row in rows)
+    return f'<<table border="0" cellspacing="{margin}" cellpadding="{padding}">{cells}</table>>'

@@ -1,0 +1,185 @@
+"""The equations that every form shows: text, LaTeX, pictures and the page.
+
+An equation is a list of its sides, such as ["∂L/∂ŷ", "2(ŷ − y)", "0.449"]. Every derivative is
+written here, so this is the one place that knows what a worksheet leaves blank.
+"""
+
+from collections.abc import Iterable, Sequence
+from typing import TypeVar
+
+import numpy as np
+
+from tinygrad_lite.chain.formulas import Formulas
+from tinygrad_lite.chain.graph import Edge, Node
+from tinygrad_lite.chain.notation import Notation, Shapes, counted, norm
+from tinygrad_lite.chain.paths import Bundle, Path
+from tinygrad_lite.chain.terms import UNKNOWN, Term
+from tinygrad_lite.protocol.convert import Array
+
+Item = TypeVar("Item")
+
+LONGEST_FORMULA = 56  # characters, as plain text
+MOST_FACTORS = 8  # written out in one product or sum
+
+
+def abridged(items: Sequence[Item], most: int = MOST_FACTORS) -> list[Item | None]:
+    """Both ends of a long sequence, with None for its middle."""
+    if len(items) <= most:
+        return list(items)
+    return [*items[: most // 2 - 1], None, *items[-(most // 2 - 1) :]]
+
+
+class Equations:
+    def __init__(self, formulas: Formulas, notation: Notation, blank: bool) -> None:
+        self.formulas, self.graph = formulas, formulas.graph
+        self.write, self.blank = notation, blank
+        self._plain = Notation(notation.digits)
+
+    def definition(self, node: Node) -> list[str]:
+        """a₁ = σ(w₁·x + b₁)"""
+        sides = [self.write.name(node.symbol)]
+        if self._is_short(term := self.formulas.definition(node)):
+            sides.append(self.write.formula(term))
+        elif len(node.steps) == 1 and node.value._op and node.sources:
+            name = self.write.function(node.value._op.name)
+            sides.append(name + self.write.bracket.format(self.write.dots))
+        return sides
+
+    def forward(self, node: Node) -> str:
+        """a₁ = σ(w₁·x + b₁) = 0.343"""
+        return self._with_value(self.definition(node), node.data, node)
+
+    def constants(self, nodes: Iterable[Node]) -> list[str]:
+        """y = −0.53, for each constant that has a symbol in the formulas of `nodes`."""
+        used: dict[str, None] = {}
+        for node in nodes:
+            derivatives = (self.formulas.derivative(*edge) for edge in node.edges)
+            for term in filter(self._is_short, [self.formulas.definition(node), *derivatives]):
+                used.update((part.label, None) for part in term.walk() if part.kind == "name")
+        known = self.formulas.constants
+        return [self._with_value([self.write.name(s)], known[s]) for s in used if s in known]
+
+    def _with_value(self, sides: list[str], data: Array, node: Node | None = None) -> str:
+        notes = [self.write.words(alias)] if node and (alias := self.alias(node)) else []
+        if np.shape(data):
+            notes.append(self.write.words("shape ") + self.write.shape(data.shape))
+        else:
+            sides = [*sides, self.write.number(data)]
+        return self.write.words(", ").join([" = ".join(sides), *notes])
+
+    def alias(self, node: Node) -> str:
+        """The model's name for a parameter that formulas call W₁."""
+        from_model = node.layer and node.value in node.layer.parameters
+        is_other = from_model and node.name != node.symbol and node.name.isprintable()
+        return node.name if is_other else ""
+
+    def gradient(self, node: Node) -> list[str]:
+        """∂L/∂x = 0.000825"""
+        return [self._sized(self._partial(self.graph.output, node), node), self.size(node.gradient)]
+
+    def local(self, edge: Edge) -> list[str]:
+        """∂a₁/∂w₁ = a₁(1 − a₁)·x = −0.124, or for tensors ∂L/∂W = (∂L/∂Z)ᵀ·H"""
+        factor = self.graph.factors(edge.target)[edge.slot]
+        left = self._partial(edge.target, edge.source)
+        if factor is None:
+            left = self._partial(self.graph.output, edge.source)
+        if edge.source.uses > 1 and (factor is None or self._is_repeated(edge)):
+            left = self.write.words("part of ") + left
+        if self.blank:
+            return [left, self.write.gap]
+        term, sides = self.formulas.derivative(*edge), [left]
+        if self._is_short(term) and (factor is None or term.kind != "number"):
+            sides.append(self.write.formula(term))
+        elif factor is None:
+            incoming = self._partial(self.graph.output, edge.target)
+            sides.append(self.write.function("backward") + self.write.bracket.format(incoming))
+        return sides if factor is None else [*sides, self.write.number(factor)]
+
+    def _is_repeated(self, edge: Edge) -> bool:
+        return edge.target.sources.count(edge.source) > 1
+
+    def shapes(self, edge: Edge) -> str:
+        """(32×16)ᵀ·(32×4) → 16×4, for a rule that holds a matrix product."""
+        term = self.formulas.derivative(*edge)
+        if self.blank or term.kind != "matmul" or not self._is_short(term) or not term.tensor:
+            return ""
+        written = Shapes(self.write.digits).formula(term)
+        return f"{written} → {self._plain.shape(edge.source.data.shape)}"
+
+    def backward(self, node: Node, uses: list[Edge]) -> list[str]:
+        """∂L/∂a₁ = ∂L/∂ŷ · ∂ŷ/∂a₁ = 0.449 × (−0.15) = −0.0673: one step of the backward pass."""
+        left, result = self.gradient(node)
+        factors = [self.graph.factors(user)[slot] for user, slot in uses]
+        if None in factors or len(uses) != node.uses or not 0 < len(uses) <= MOST_FACTORS:
+            return [left, result]
+        output = self.graph.output
+        chains = [f"{self._partial(output, u)} · {self._partial(u, node)}" for u, _ in uses]
+        products = [
+            self.write.factors([edge.target.gradient, factor])
+            for edge, factor in zip(uses, factors, strict=True)
+        ]
+        numbers = [] if self.blank else [self.write.summed(products)]
+        return [left, " + ".join(chains), *numbers, result]
+
+    def route(self, start: Node, path: Path) -> str:
+        """x → a₁ → ŷ → L"""
+        nodes = abridged([start, *(edge.target for edge in path.edges)], MOST_FACTORS + 1)
+        skipped = counted(len(path.edges) + 2 - len(nodes), "step")
+        return self.write.arrow.join(
+            self.write.name(node.symbol) if node else self.write.words(f"({skipped})")
+            for node in nodes
+        )
+
+    def product(self, start: Node, path: Path) -> list[str]:
+        """∂L/∂ŷ · ∂ŷ/∂a₁ · ∂a₁/∂x = 0.449 × (−0.15) × 0.171 = −0.0115"""
+        result = self.size(path.contribution)
+        if None in path.factors or not path.edges:
+            return [self._sized(self.write.words("contribution"), start), result]
+        chain = f" {self.write.dot.strip()} ".join(
+            self._partial(edge.target, edge.source) if edge else self.write.dots
+            for edge in abridged(path.edges[::-1])
+        )
+        if len(path.edges) == 1:
+            return [chain, result]
+        factors = abridged(path.factors[::-1])
+        if self.blank:
+            return [chain, self.write.times.join([self.write.gap] * len(factors)), result]
+        return [chain, self.write.factors(factors), result]
+
+    def heading(self, start: Node, bundle: Bundle) -> str:
+        """2 paths from x to L"""
+        words, shown = self.write.words, len(bundle.largest)
+        text = words(f"{counted(bundle.count, 'path')} from ") + self.write.name(start.symbol)
+        text += words(" to ") + self.write.name(self.graph.output.symbol)
+        if 0 < shown < bundle.count:
+            text += words(f", the largest {shown}" if bundle.ranked else f", a sample of {shown}")
+        return text
+
+    def remainder(self, start: Node, bundle: Bundle) -> list[str]:
+        """the other 14 paths = 0.02"""
+        others = counted(bundle.count - len(bundle.largest), "other path")
+        return [self._sized(self.write.words(others), start), self.size(bundle.rest)]
+
+    def total(self, start: Node, bundle: Bundle) -> list[str]:
+        """∂L/∂x = 0.0124 − 0.0115 = 0.000825"""
+        left, result = self.gradient(start)
+        shares = [contribution for _, contribution, _ in bundle.largest]
+        shares += [] if bundle.rest is None else [bundle.rest]
+        if start.data.shape or not 1 < len(shares) <= MOST_FACTORS:
+            return [left, result]
+        return [left, self.write.summed([self.size(share) for share in shares]), result]
+
+    def size(self, derivative: Array) -> str:
+        """A derivative as one number: itself, or an array's norm."""
+        if self.blank:
+            return self.write.gap
+        return self.write.number(norm(derivative) if np.shape(derivative) else derivative)
+
+    def _sized(self, text: str, node: Node) -> str:
+        return self.write.norm_of.format(text) if node.data.shape else text
+
+    def _partial(self, of: Node, by: Node) -> str:
+        return self.write.partial(of.symbol, by.symbol)
+
+    def _is_short(self, term: Term) -> bool:
+        return term != UNKNOWN and len(self._plain.formula(term)) <= LONGEST_FORMULA

@@ -1,0 +1,169 @@
+"""What each Value is called, and which layer of a model it belongs to.
+
+A Value has a *name*, which is the user's own text, and a *symbol*, which formulas show. They
+differ where a name is unwieldy (`0.weight` is W₁) or is used twice (h⁽¹⁾, h⁽²⁾).
+"""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from tinygrad_lite.chain.notation import SUBSCRIPT, SUPERSCRIPT
+from tinygrad_lite.core.value import Value
+from tinygrad_lite.nn.module import Module
+
+LONGEST_SYMBOL = 60
+PARAMETER_LETTERS = {"weight": "W", "bias": "b"}
+
+
+@dataclass(eq=False)
+class Layer:
+    title: str
+    parameters: dict[Value, str] = field(default_factory=dict)  # each with its attribute's name
+
+
+class Names:
+    """The names of the Values in `order`: their own, those in `given`, and generated ones."""
+
+    def __init__(self, order: list[Value], given: Any) -> None:
+        self.given = {value: value.name for value in order if value.name}
+        self.layers: dict[Value, Layer] = {}
+        self.letters: dict[Value, str] = {}  # for the Values that enter and leave a layer
+        self.arrays: list[tuple[str, Any]] = []  # the constant arrays that have a symbol
+        self._in_graph = set(order)
+        if isinstance(given, Module):
+            self._read_module(given, "")
+        elif isinstance(given, Mapping):
+            self._read_mapping(given)
+        elif given is not None:
+            raise TypeError(
+                f"names= takes a dict such as locals(), or a Module, not {type(given).__name__}"
+            )
+        if self.layers:
+            self._find_layer_ends(order)
+        self._uses = Counter(self.given[value] for value in order if value in self.given)
+        self._taken = set(self.given.values())
+        self._counts: Counter[str] = Counter()
+        self._layer_numbers: dict[Layer, int] = {}
+
+    def _read_mapping(self, given: Mapping[Any, Any]) -> None:
+        # A notebook's locals() also holds its history, as _, _3 and so on.
+        items = [(str(key), item) for key, item in given.items() if not str(key).startswith("_")]
+        for key, item in items:  # Modules first, since a loop variable may alias a parameter
+            if isinstance(item, Module):
+                self._read_module(item, f"{key}.")
+        for key, item in items:
+            if isinstance(item, Value):
+                self.given.setdefault(item, item.name or key)
+            elif type(item) is np.ndarray and item.dtype.kind in "fiub":
+                self.arrays.append((printable(key), item.copy()))
+        for key, item in items:
+            for position, element in enumerate(item if type(item) in (list, tuple) else ()):
+                if isinstance(element, Value):
+                    self.given.setdefault(element, f"{key}[{position}]")
+        for key, name in given.items():
+            if isinstance(key, Value):
+                raise TypeError(f"names= maps each name to its Value: write {{{name!r}: value}}")
+
+    def _read_module(self, model: Module, prefix: str) -> None:
+        layers = {
+            path: Layer(printable(f"{prefix}{path}: {type(module).__name__}"))
+            for path, module in model.named_modules()
+            if path
+        }
+        for name, parameter in model.named_parameters():
+            if parameter not in self._in_graph or parameter in self.layers:
+                continue
+            self.given.setdefault(parameter, prefix + name)
+            path = name.rpartition(".")[0]
+            while path and path not in layers:  # a parameter in a list belongs to the list's owner
+                path = path.rpartition(".")[0]
+            if path:
+                self.layers[parameter] = layers[path]
+                layers[path].parameters[parameter] = name.removeprefix(f"{path}.")
+
+    def _find_layer_ends(self, order: list[Value]) -> None:
+        """A layer starts where its first parameter meets the data, and ends where its last does."""
+        origin: dict[Value, Value] = {parameter: parameter for parameter in self.layers}
+        met: dict[Layer, set[Value]] = {}
+        for value in order:
+            parameters = [origin[x] for x in parents(value) if x in origin]
+            if not parameters:
+                continue
+            if sum(isinstance(x, (Value, np.ndarray)) for x in value._inputs) == 1:
+                if value.shape:  # such as weight.T; a penalty's sum is no part of the layer
+                    origin[value] = parameters[0]
+                continue
+            layer = self.layers[parameters[0]]
+            if layer not in met:
+                for source in parents(value):
+                    if source._inputs and source not in origin:
+                        self.letters.setdefault(source, "H")
+            met.setdefault(layer, set()).update(parameters)
+            if met[layer] >= layer.parameters.keys():
+                self.letters[value], self.layers[value] = "Z", layer
+                del met[layer]
+
+    def assign(self, value: Value, is_output: bool) -> tuple[str, str]:
+        """The name and the symbol of a Value that is shown. Call it once for each, in order."""
+        name = self.given.get(value)
+        if name is None:
+            if is_output:
+                symbol = self._fresh("L", bare=True)
+            else:
+                symbol = self._fresh(self.letters.get(value, "v" if value._inputs else "x"))
+            return symbol, symbol
+        if self._uses[name] > 1:
+            self._counts[f"({name})"] += 1
+            return name, printable(name) + f"({self._counts[f'({name})']})".translate(SUPERSCRIPT)
+        layer = self.layers.get(value)
+        if layer and not value.name and layer.parameters.get(value) in PARAMETER_LETTERS:
+            number = self._layer_numbers.setdefault(layer, len(self._layer_numbers) + 1)
+            symbol = PARAMETER_LETTERS[layer.parameters[value]] + str(number).translate(SUBSCRIPT)
+            if symbol not in self._taken:
+                self._taken.add(symbol)
+                return name, symbol
+        return name, printable(name)
+
+    def constant(self, operand: Any, numbers: Any, operation: str) -> str | None:
+        """The symbol of a constant. A single number with no name needs none."""
+        name = self.given.get(operand, operand.name) if isinstance(operand, Value) else None
+        if name:
+            return printable(name) + ("′" if name in self._uses else "")  # x.detach() is not x
+        if not np.ndim(numbers):
+            return None
+        for symbol, known in self.arrays:  # a graph holds copies, so identity would not do
+            if known.shape == numbers.shape and np.array_equal(known, numbers, equal_nan=True):
+                return symbol
+        if operation in ("linear", "matmul"):
+            letter = "X"
+        elif operation == "subtract" or "entropy" in operation:
+            letter = "Y"
+        else:
+            letter = "C"
+        self._taken.update(symbol for symbol, _ in self.arrays)
+        self.arrays.append((self._fresh(letter, bare=True), numbers))
+        return self.arrays[-1][0]
+
+    def _fresh(self, letter: str, bare: bool = False) -> str:
+        symbol = plain = letter
+        while (symbol == letter and not bare) or symbol in self._taken or plain in self._taken:
+            self._counts[letter] += 1
+            plain = f"{letter}{self._counts[letter]}"  # x₁ beside the user's x1 would mislead
+            symbol = letter + str(self._counts[letter]).translate(SUBSCRIPT)
+        self._taken.add(symbol)
+        return symbol
+
+
+def parents(value: Value) -> list[Value]:
+    return [value._inputs[position] for position in value._tracked_at]
+
+
+def printable(name: str) -> str:
+    """One line of bounded length: a control character would break SVG, or steer a terminal."""
+    if len(name) > LONGEST_SYMBOL:
+        name = f"{name[: LONGEST_SYMBOL // 2]}…{name[-LONGEST_SYMBOL // 2 + 1 :]}"
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in name)

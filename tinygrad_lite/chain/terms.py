@@ -1,0 +1,109 @@
+"""Formulas as small trees, tidied just enough to read as a person would write them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+LARGEST = 40  # nodes in a tree. A longer formula helps nobody, and this bounds every recursion.
+
+
+@dataclass(frozen=True, slots=True)
+class Term:
+    """What `label` holds depends on `kind`:
+
+    number   the number            product  the coefficient; an "over" part divides
+    name     the symbol            call     the function's name, and its options as text
+    partial  the two symbols       compare  the sign
+    index    the index as text     sum, power, matmul, transpose, over, unknown: nothing
+    """
+
+    kind: str
+    label: Any = None
+    parts: tuple[Term, ...] = ()
+    tensor: bool = False
+    size: int = 1
+    shape: tuple[int, ...] = field(default=(), compare=False)  # of a name or a partial
+
+    def walk(self) -> list[Term]:
+        terms = [self]
+        for term in terms:
+            terms += term.parts
+        return terms
+
+
+UNKNOWN = Term("unknown", size=LARGEST)  # so large that whatever holds it is unknown too
+
+
+def make(kind: str, *parts: Term, label: Any = None, tensor: bool | None = None) -> Term:
+    size = 1 + sum(part.size for part in parts)
+    if tensor is None:
+        tensor = any(part.tensor for part in parts)
+    return UNKNOWN if size > LARGEST else Term(kind, label, parts, tensor, size)
+
+
+def number(value: Any) -> Term:
+    return Term("number", float(value))
+
+
+def name(symbol: str, shape: tuple[int, ...] = ()) -> Term:
+    return Term("name", symbol, tensor=bool(shape), shape=shape)
+
+
+def partial(of: str, by: str, shape: tuple[int, ...] = ()) -> Term:
+    return Term("partial", (of, by), tensor=bool(shape), shape=shape)
+
+
+ZERO, ONE = number(0), number(1)
+
+
+def coefficient(term: Term) -> tuple[float, tuple[Term, ...]]:
+    """Any term as a number times some factors."""
+    if term.kind in ("number", "product"):
+        return term.label, term.parts
+    return 1.0, (term,)
+
+
+def product(scale: float, *factors: Term) -> Term:
+    if not factors:
+        return number(scale)
+    if scale == 1 and len(factors) == 1 and factors[0].kind != "over":
+        return factors[0]
+    return make("product", *factors, label=scale)
+
+
+def multiply(a: Term, b: Term) -> Term:
+    (scale_a, factors_a), (scale_b, factors_b) = coefficient(a), coefficient(b)
+    return product(scale_a * scale_b, *factors_a, *factors_b)
+
+
+def divide(a: Term, b: Term) -> Term:
+    return a if b == ONE else multiply(a, make("over", b))
+
+
+def negative(a: Term) -> Term:
+    return multiply(number(-1), a)
+
+
+def add(a: Term, b: Term) -> Term:
+    if a.kind == b.kind == "number":
+        return number(a.label + b.label)
+    if ZERO in (a, b):
+        return a if b == ZERO else b
+    return make("sum", *(part for x in (a, b) for part in (x.parts if x.kind == "sum" else [x])))
+
+
+def subtract(a: Term, b: Term) -> Term:
+    return add(a, negative(b))
+
+
+def power(base: Term, exponent: Term) -> Term:
+    return base if exponent == ONE else make("power", base, exponent)
+
+
+def matmul(a: Term, b: Term) -> Term:
+    return make("matmul", a, b, tensor=True)
+
+
+def transpose(a: Term) -> Term:
+    return a.parts[0] if a.kind == "transpose" else make("transpose", a)
