@@ -15,7 +15,7 @@ from tinygrad_lite.chain.paths import Bundle
 PATH_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
 # The interactive page tells a node's lines apart by these colours.
 INK, VALUE, GRADIENT, MUTED, LINE = "#1a1a1a", "#222222", "#6a3d9a", "#5f6670", "#8a919c"
-FONT = "Helvetica,Arial,sans-serif"
+FONT = "Arial,Helvetica,sans-serif"
 
 WHOLE_GRAPH, EXCERPT = 150, 16  # nodes: up to the first all are drawn, and past it the second
 EDGES_PER_NODE = 3
@@ -67,7 +67,7 @@ class Diagram:
             edge_attr={"fontname": FONT, "fontsize": "13", "arrowsize": "0.8", "color": LINE},
         )
         # The limits bound the time that placing a tangled graph may take.
-        dot.attr(pad="0.2", nodesep="0.25", ranksep="0.25", nslimit="4", mclimit="0.5")
+        dot.attr(pad="0.2", nodesep="0.3", ranksep="0.25", nslimit="4", mclimit="0.5")
         dot.attr("node", margin="0.1,0.05", color=LINE, fontsize="14")
         layers: dict[Layer | None, list[Node]] = defaultdict(list)
         for node in self.ids:
@@ -129,7 +129,7 @@ class Diagram:
         if shapes := self.equations.shapes(edge):
             rows.append(_text(shapes, MUTED, 11))
         height = ' height="30" valign="bottom"' if self.equations.blank else ""  # room to write
-        return _table([f"<td{height}>{row}</td>" for row in rows], margin=3)
+        return _table([f"<td{height}>{row}</td>" for row in rows], margin=1)
 
     def _add_omitted(self, dot: graphviz.Digraph) -> None:
         """One marker stands for all that is left out, joined to the nodes that it touches."""
@@ -168,7 +168,7 @@ class Diagram:
                     if edge in self.edge_ids and colour not in colours[edge]:
                         colours[edge].append(colour)
                 chain, *numbers = equations.product(start, path)
-                swatch = f'<td width="24" height="8" fixedsize="true" bgcolor="{colour}"></td>'
+                swatch = f"<td><b>{_text('▬▬', colour, 15)}</b></td>"
                 route = cell(equations.route(start, path) + "   ")
                 rows.append(swatch + route + cell(chain) + cell("= " + " = ".join(numbers)))
             if bundle.rest is not None:

@@ -156,7 +156,8 @@ class _Writer(Observer):
         elif terms.coefficient(result.term)[0] == 0:
             result.term, result.stretched = terms.ZERO, bool(result.shape)
         elif result.constant and any(map(np.shape, args)) and _is_uniform(data):
-            return _as_symbol(data)  # such as the row sums of one-hot labels
+            if any(part.kind == "name" for part in result.term.walk()):  # but 1/32 stays 1/32
+                return _as_symbol(data)  # such as the row sums of one-hot labels
         return result
 
 
@@ -202,7 +203,7 @@ def _write(op: Primitive, operands: tuple[Any, ...], static: dict[str, Any], dat
     elif name in COMPARISONS:
         term = terms.make("compare", *parts, label=COMPARISONS[name])
     else:
-        term = terms.make("call", *parts, label=(op.name, _options(static)))
+        term = terms.make("call", *parts, label=(op.name, _options(name, static)))
     full = not shape or any(arg.shape == shape and not arg.stretched for arg in args)
     return Symbol(term, data, constant, not full)
 
@@ -237,7 +238,7 @@ def _structural(op: Primitive, args: list[Symbol], static: Any, shape: tuple[int
         return parts[0] if shape else args[0].term
     if name == "getitem":
         return terms.make("index", *parts, label=_index(static["template"]), tensor=bool(shape))
-    options = _options(static)
+    options = _options(name, static)
     if name == "scatter":
         options = "at " + " ".join(f"[{_index(template)}]" for template in static["templates"])
         options = options.replace("{}", "…")
@@ -260,13 +261,14 @@ def _index(template: tuple[Any, ...]) -> str:
     return ", ".join(map(typed, template))
 
 
-def _options(static: dict[str, Any]) -> str:
-    """The keywords that a reader needs: numbers such as an axis, unless it is the last."""
+def _options(name: str, static: dict[str, Any]) -> str:
+    """The keywords that a reader needs: numbers such as an axis, unless it is softmax's usual one."""
     shown = []
     for key, option in static.items():
         if type(option) is tuple and len(option) == 1:
             option = option[0]
         numbers = option if type(option) is tuple else (option,)
-        if key != "shape" and numbers and all(type(n) in (int, float) for n in numbers):
+        is_numeric = numbers and all(type(n) in (int, float) for n in numbers)
+        if is_numeric and key != "shape" and not (option == -1 and name.endswith("softmax")):
             shown.append(f"{key}={option}")
     return ", ".join(shown)
