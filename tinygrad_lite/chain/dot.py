@@ -17,8 +17,9 @@ PATH_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9"
 INK, VALUE, GRADIENT, MUTED, LINE = "#1a1a1a", "#222222", "#6a3d9a", "#5f6670", "#8a919c"
 FONT = "Arial,Helvetica,sans-serif"
 
-WHOLE_GRAPH, EXCERPT = 150, 16  # nodes: up to the first all are drawn, and past it the second
+WHOLE_GRAPH, EXCERPT = 150, 12  # nodes: up to the first all are drawn, and past it the second
 EDGES_PER_NODE = 3
+LONGEST_CHAIN = 60  # characters of ∂L/∂a · ∂a/∂x in the table of paths
 
 
 def select(graph: Graph, max_nodes: int | None) -> list[Node]:
@@ -55,7 +56,7 @@ class Diagram:
         for edge in edges:
             depths[edge.target] = max(depths[edge.target], depths[edge.source] + 1)
         self.depth = max(depths.values())
-        self.direction = direction or ("LR" if self.depth <= 6 else "TB")
+        self.direction = direction or ("LR" if self.depth <= 4 else "TB")
 
     def source(self, bundles: dict[Node, Bundle]) -> str:
         """The DOT, with the paths of `bundles` in colour and worked out below the graph."""
@@ -69,19 +70,20 @@ class Diagram:
         # The limits bound the time that placing a tangled graph may take.
         dot.attr(pad="0.2", nodesep="0.3", ranksep="0.25", nslimit="4", mclimit="0.5")
         dot.attr("node", margin="0.1,0.05", color=LINE, fontsize="14")
-        layers: dict[Layer | None, list[Node]] = defaultdict(list)
-        for node in self.ids:
-            layers[node.layer].append(node)
-        for number, (layer, nodes) in enumerate(layers.items()):
+        for number, (layer, nodes) in enumerate(self._layers().items()):
             group = graphviz.Digraph(f"cluster_{number}" if layer else None)
             if layer:
-                group.attr(label=f"<{_text(layer.title, MUTED, 13)}>", labelloc="t", labeljust="l")
+                group.attr(label=f"<{_text(layer.title, MUTED, 13)}>", labelloc="t", labeljust="l", margin="12")
                 group.attr(style="rounded,filled", color="#d5dae1", fillcolor="#f7f8fa")
             for node in nodes:
                 self._add_node(group, node, node in bundles)
             dot.subgraph(group)
         for edge, edge_id in self.edge_ids.items():
-            style = {"color": ":".join(colours[edge]), "penwidth": "2.2"} if edge in colours else {}
+            style = {}
+            if stripes := colours.get(edge):
+                style = {"color": ":".join(stripes), "penwidth": "1.5" if stripes[3:] else "2.4"}
+            if edge.source.sources and self.direction == "TB":  # keep the spine straight
+                style["weight"] = "20"
             ends = self.ids[edge.source], self.ids[edge.target]
             dot.edge(*ends, label=self._edge_label(edge), id=edge_id, **style)
         self._add_omitted(dot)
@@ -92,6 +94,18 @@ class Diagram:
         if caption:
             dot.attr(label=_table(['<td height="10"></td>', *caption], padding=3), labelloc="b")
         return str(dot.source)
+
+    def _layers(self) -> dict[Layer | None, list[Node]]:
+        """A layer's box holds its parameters, its result, and the input that only it uses."""
+        homes = {node: node.layer for node in self.ids}
+        for edge in self.edge_ids:
+            if edge.source.uses == 1 and not homes[edge.source]:
+                homes[edge.source] = edge.target.layer
+        layers = defaultdict(list)
+        # Graphviz starts from the order given. This one reads as the formulas do: a₁ before a₂.
+        for node in dict.fromkeys([*(edge.source for edge in self.edge_ids), *self.ids]):
+            layers[homes[node]].append(node)
+        return layers
 
     def _add_node(self, dot: graphviz.Digraph, node: Node, is_start: bool) -> None:
         equations, write = self.equations, self.equations.write
@@ -122,14 +136,16 @@ class Diagram:
 
     def _edge_label(self, edge: Edge) -> str:
         sides = self.equations.local(edge)
+        if self.equations.blank:
+            sides[-1] *= 3  # room for the formula as well as the number
         lines = [" = ".join(sides)]
-        if self.direction == "LR" and self.depth > 3 and len(lines[0]) > 16:  # width is scarce
+        if self.direction == "LR" and self.depth > 3 and len(lines[0]) > 32:  # width is scarce
             lines = [sides[0] + " =", " = ".join(sides[1:])]
-        rows = [_text(line, INK, 13) for line in lines]
+        rows = [_text(f"  {line}  ", INK, 13) for line in lines]
         if shapes := self.equations.shapes(edge):
             rows.append(_text(shapes, MUTED, 11))
         height = ' height="30" valign="bottom"' if self.equations.blank else ""  # room to write
-        return _table([f"<td{height}>{row}</td>" for row in rows], margin=1)
+        return _table([f"<td{height}>{'<br/>'.join(rows)}</td>"], padding=3)
 
     def _add_omitted(self, dot: graphviz.Digraph) -> None:
         """One marker stands for all that is left out, joined to the nodes that it touches."""
@@ -170,7 +186,10 @@ class Diagram:
                 chain, *numbers = equations.product(start, path)
                 swatch = f"<td><b>{_text('▬▬', colour, 15)}</b></td>"
                 route = cell(equations.route(start, path) + "   ")
-                rows.append(swatch + route + cell(chain) + cell("= " + " = ".join(numbers)))
+                if len(chain) > LONGEST_CHAIN and numbers[1:]:  # the route says the same
+                    rows.append(swatch + route + cell(" = ".join(numbers), 2))
+                else:
+                    rows.append(swatch + route + cell(chain) + cell(" = " + " = ".join(numbers)))
             if bundle.rest is not None:
                 rows.append("<td></td>" + cell(" = ".join(equations.remainder(start, bundle)), 3))
             total = " = ".join(equations.total(start, bundle))
@@ -184,6 +203,6 @@ def _text(text: str, colour: str, size: int) -> str:
     return f'<font color="{colour}" point-size="{size}">{literal}</font>'
 
 
-def _table(rows: list[str], padding: int = 1, margin: int = 0) -> str:
+def _table(rows: list[str], padding: int = 1) -> str:
     cells = "".join(f"<tr>{row}</tr>" for row in rows)
-    return f'<<table border="0" cellspacing="{margin}" cellpadding="{padding}">{cells}</table>>'
+    return f'<<table border="0" cellspacing="0" cellpadding="{padding}">{cells}</table>>'

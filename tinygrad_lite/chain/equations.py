@@ -60,7 +60,9 @@ class Equations:
         return [self._with_value([self.write.name(s)], known[s]) for s in used if s in known]
 
     def _with_value(self, sides: list[str], data: Array, node: Node | None = None) -> str:
-        notes = [self.write.words(alias)] if node and (alias := self.alias(node)) else []
+        notes = []
+        if node and (alias := self.alias(node)):
+            sides = [sides[0] + self.write.words(f" ({alias})"), *sides[1:]]
         if np.shape(data):
             notes.append(self.write.words("shape ") + self.write.shape(data.shape))
         else:

@@ -151,11 +151,11 @@ class Explanation:
         path.write_bytes((document(self.latex()) if suffix == ".tex" else f"{self}\n").encode())
 
     def _latex_rows(self) -> str:
-        rows = []
+        rows: list[str] = []
         for depth, text in self._lines(Latex(self._notation.digits)):
             if rows:
                 rows.append(r" \\" + ("\n" if depth else "[1.5ex]\n"))
-            rows.append("& " + r"\quad " * depth + text)
+            rows.append("& " + r"\quad " * depth + (text if depth else rf"\boldsymbol{{{text}}}"))
         return "".join(rows)
 
     def _lines(self, notation: Notation) -> Iterator[Line]:
@@ -184,10 +184,16 @@ def _givens(equations: Equations, paths: dict[Node, list[Path]]) -> Iterator[Lin
 
     yield 0, write.words("Forward pass")
     shown = abridged(nodes, MOST_ROWS)
-    yield from ((1, row) for row in equations.constants(filter(None, shown)))
+    given = [equations.forward(node) for node in shown if node and not node.sources]
+    given += equations.constants(filter(None, shown))
+    abreast = 4 if all(len(text) < 24 for text in given) else 2
+    for first in range(0, len(given), abreast):
+        yield 1, write.wide_space.join(given[first : first + abreast])
     for node in shown:
-        left_out = counted(len(nodes) - len(shown) + 1, "more value")
-        yield 1, equations.forward(node) if node else write.words(f"… {left_out}")
+        if node is None:
+            yield 1, write.words(f"… {counted(len(nodes) - len(shown) + 1, 'more value')}")
+        elif node.sources:
+            yield 1, equations.forward(node)
 
     if edges:
         yield 0, write.words("Local derivatives")
@@ -197,8 +203,9 @@ def _givens(equations: Equations, paths: dict[Node, list[Path]]) -> Iterator[Lin
         if edge is None:
             yield 1, write.words(f"… {counted(len(edges) - len(listed) + 1, 'more edge')}")
             continue
-        shapes = "" if write.stacked else equations.shapes(edge)
-        yield 1, " = ".join(equations.local(edge)) + (f"    {shapes}" if shapes else "")
+        shapes = equations.shapes(edge)
+        beside = write.wide_space + write.words(shapes) if shapes else ""
+        yield 1, " = ".join(equations.local(edge)) + beside
 
 
 def _derivation(

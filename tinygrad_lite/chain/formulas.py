@@ -150,10 +150,9 @@ class _Writer(Observer):
         if not any(isinstance(x, Symbol) for x in args):
             return data
         result = _write(op, args, static, data)
-        parts = result.term.parts
-        if result.term.kind == "sum" and len(parts) == 2 and parts[0] == parts[1]:
-            result.term = terms.multiply(terms.number(2), parts[0])  # the two shares of x * x
-        elif terms.coefficient(result.term)[0] == 0:
+        if result.term.kind == "sum":
+            result.term = terms.factored(result.term)
+        if terms.coefficient(result.term)[0] == 0:
             result.term, result.stretched = terms.ZERO, bool(result.shape)
         elif result.constant and any(map(np.shape, args)) and _is_uniform(data):
             if any(part.kind == "name" for part in result.term.walk()):  # but 1/32 stays 1/32

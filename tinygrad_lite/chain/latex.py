@@ -16,6 +16,7 @@ SPELLINGS = {
     "\\": r"\backslash ", "^": r"\hat{\ }", "~": r"{\sim}", " ": r"\ ", "-": r"\text{-}",
     "∂": r"\partial ", "∇": r"\nabla ", "′": "{}'", "…": r"\ldots ", "−": "{-}", "×": r"{\times}",
     "≤": r"\le ", "≥": r"\ge ", "≠": r"\ne ", "ℓ": r"\ell ", "∞": r"\infty ", "·": r"{\cdot}",
+    "→": r"\to ",
 }  # fmt: skip
 ACCENTS = {
     "\u0300": "grave", "\u0301": "acute", "\u0302": "hat", "\u0303": "tilde", "\u0304": "bar",
@@ -27,6 +28,7 @@ GREEK = "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΥΦΨΩ"
 class Latex(Notation):
     minus, dot, hadamard, times, arrow = "-", r" \cdot ", r" \odot ", r" \times ", r" \to "
     dots, gap, stacked = r"\cdots", r"\underline{\hspace{4em}}", True
+    wide_space = r"\qquad "
     bracket, square_bracket = r"\left({}\right)", r"\left[{}\right]"
     norm_of, quotient = r"\left\|{}\right\|", r"\frac{{{}}}{{{}}}"
 

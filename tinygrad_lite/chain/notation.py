@@ -24,6 +24,7 @@ class Notation:
 
     minus, dot, hadamard, times, arrow, dots, gap = "−", "·", " ⊙ ", " × ", " → ", "…", "______"
     bracket, square_bracket, norm_of, quotient = "({})", "[{}]", "‖{}‖", "{}/{}"
+    wide_space = "    "
     stacked = False  # whether a fraction's bar does the work of brackets
 
     def __init__(self, digits: int) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -95,6 +96,21 @@ def add(a: Term, b: Term) -> Term:
 
 def subtract(a: Term, b: Term) -> Term:
     return add(a, negative(b))
+
+
+def factored(total: Term) -> Term:
+    """Shares that are added often start alike: g·a − g·b is g(a − b), and x + x is 2x."""
+    scales, factors = zip(*map(coefficient, total.parts), strict=True)
+    if len(set(factors)) == 1:
+        return product(sum(scales), *factors[0])
+    common = 0
+    while all(each[common:] and each[common] == factors[0][common] for each in factors):
+        common += 1
+    if not common:
+        return total
+    rests = [product(scale, *each[common:]) for scale, each in zip(scales, factors, strict=True)]
+    rests.sort(key=lambda rest: coefficient(rest)[0] < 0)  # a − b, not −b + a
+    return product(1, *factors[0][:common], functools.reduce(add, rests))
 
 
 def power(base: Term, exponent: Term) -> Term:
