@@ -4,6 +4,7 @@ naming.py       what each Value is called, and which layer of a model it belongs
 graph.py        the graph at the user's granularity, with unnamed Values folded into edges
 paths.py        the largest paths, their count and the remainder, without listing them all
 terms.py        formulas as small trees
+symbols.py      stand-ins for arrays that keep the formula of what is done to them
 formulas.py     the formula on each edge, from running the primitive's own rule on symbols
 notation.py     numbers and formulas as text; latex.py is the same in LaTeX
 equations.py    the equations that every form shows

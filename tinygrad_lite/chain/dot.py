@@ -68,7 +68,8 @@ class Diagram:
             edge_attr={"fontname": FONT, "fontsize": "13", "arrowsize": "0.8", "color": LINE},
         )
         # The limits bound the time that placing a tangled graph may take.
-        dot.attr(pad="0.2", nodesep="0.3", ranksep="0.25", nslimit="4", mclimit="0.5")
+        dot.attr(pad="0.2", nodesep="0.3", nslimit="4", mclimit="0.5")
+        dot.attr(ranksep="0.45" if self.direction == "LR" else "0.25")
         dot.attr("node", margin="0.1,0.05", color=LINE, fontsize="14")
         for number, (layer, nodes) in enumerate(self._layers().items()):
             group = graphviz.Digraph(f"cluster_{number}" if layer else None)
@@ -145,7 +146,7 @@ class Diagram:
         if shapes := self.equations.shapes(edge):
             rows.append(_text(shapes, MUTED, 11))
         height = ' height="30" valign="bottom"' if self.equations.blank else ""  # room to write
-        return _table([f"<td{height}>{'<br/>'.join(rows)}</td>"], padding=3)
+        return _table([f"<td{height}>{row}</td>" for row in rows], padding=1 if rows[1:] else 3)
 
     def _add_omitted(self, dot: graphviz.Digraph) -> None:
         """One marker stands for all that is left out, joined to the nodes that it touches."""

@@ -143,7 +143,7 @@ class Names:
         elif operation == "subtract" or "entropy" in operation:
             letter = "Y"
         else:
-            letter = "C"
+            letter = {"b": "M", "i": "i"}.get(numbers.dtype.kind, "C")  # a mask, an index
         self._taken.update(symbol for symbol, _ in self.arrays)
         self.arrays.append((self._fresh(letter, bare=True), numbers))
         return self.arrays[-1][0]

@@ -48,7 +48,7 @@ class Notation:
         text = self.formula(exponent)
         if exponent.kind == "number" and text.lstrip("−").isdigit():
             return base + text.translate(SUPERSCRIPT)
-        return f"{base}^{self._part(exponent, ATOM)}"
+        return f"{base}^{self._part(exponent, POWER if exponent.kind == 'number' else ATOM)}"
 
     def transposed(self, base: str) -> str:
         return f"{base}ᵀ"

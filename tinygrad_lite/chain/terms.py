@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -98,11 +99,30 @@ def subtract(a: Term, b: Term) -> Term:
     return add(a, negative(b))
 
 
-def factored(total: Term) -> Term:
+def tidied(term: Term) -> Term:
+    """A derivative as one would leave it. Definitions stay as the user wrote them."""
+    if term.kind == "sum":
+        return _factored(term)
+    if term.kind != "product":
+        return term
+    scale, factors = term.label, []
+    for factor, repeats in Counter(term.parts).items():
+        if factor.kind != "over":
+            factors.append(power(factor, number(repeats)))
+            continue
+        divisor = factor.parts[0].label if factor.parts[0].kind == "number" else 0
+        if repeats == 1 and divisor and (scale / divisor).is_integer():
+            scale /= divisor
+        else:
+            factors += [factor] * repeats
+    return product(scale, *factors) if scale else ZERO
+
+
+def _factored(total: Term) -> Term:
     """Shares that are added often start alike: g·a − g·b is g(a − b), and x + x is 2x."""
     scales, factors = zip(*map(coefficient, total.parts), strict=True)
     if len(set(factors)) == 1:
-        return product(sum(scales), *factors[0])
+        return tidied(product(sum(scales), *factors[0]))
     common = 0
     while all(each[common:] and each[common] == factors[0][common] for each in factors):
         common += 1
