@@ -62,6 +62,12 @@ class Exits(Operand):
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
         return np.array(self._implicit_exit("np.array or np.asarray"), dtype=dtype)
 
+    @property
+    def _mask(self) -> Any:
+        # np.ma reads any object's `_data` without asking, but then asks for its `_mask`.
+        self._implicit_exit("A masked array or an np.ma function")
+        return np.False_
+
     def __bool__(self) -> bool:
         numbers = self._read()
         if numbers.size != 1:
