@@ -16,8 +16,8 @@ def as_operand(data: Any, where: str) -> Array:
         return data
     if type(data) is not np.ndarray:
         if isinstance(data, (list, tuple)) and _holds_operand(data):
-            items = [item if type(item) is float else as_operand(item, where) for item in data]
-            return np.stack(items)
+            # Python numbers stay as they are, to take the dtype of the Values beside them.
+            return np.stack([x if type(x) in (int, float) else as_operand(x, where) for x in data])
         if isinstance(data, np.matrix) or (isinstance(data, np.ndarray) and hasattr(data, "mask")):
             raise TypeError(
                 f"{where}: a {type(data).__name__} has arithmetic of its own, which would be lost. "
@@ -40,10 +40,12 @@ def private_copy(array: Array) -> Array:
     return array.copy("K") if type(array) is np.ndarray else array
 
 
-def _holds_operand(items: list[Any] | tuple[Any, ...]) -> bool:
+def _holds_operand(items: list[Any] | tuple[Any, ...], depth: int = 1) -> bool:
     kinds = set(map(type, items))
     if any(issubclass(kind, Operand) for kind in kinds):
         return True
     if not any(issubclass(kind, (list, tuple)) for kind in kinds):
         return False
-    return any(_holds_operand(item) for item in items if isinstance(item, (list, tuple)))
+    if depth == 64:
+        raise ValueError("a list holds itself, or is nested deeper than NumPy's limit of 64 axes")
+    return any(_holds_operand(x, depth + 1) for x in items if isinstance(x, (list, tuple)))

@@ -31,6 +31,11 @@ def _operator(ufunc: np.ufunc) -> Operator:
     return method
 
 
+def _equality(ufunc: np.ufunc) -> Any:
+    compare = _operator(ufunc)  # text is simply unequal, as in `if start == "auto"`
+    return lambda self, other: NotImplemented if isinstance(other, str) else compare(self, other)
+
+
 def _operators(ufunc: np.ufunc, sign: str) -> tuple[Operator, Operator, Operator]:
     """The three methods behind `v + u`, `2 + v` and `v += u`."""
 
@@ -81,6 +86,8 @@ class Operand:
         return dispatch(function, args, kwargs)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
+        if method == "at" and isinstance(args[0], Operand):
+            args[0][args[1]] = None  # `np.add.at` is an assignment, and is refused as one
         if method != "__call__":
             return dispatch(getattr(ufunc, method), args, kwargs)
         if not kwargs:
@@ -103,8 +110,7 @@ class Operand:
     __xor__, __rxor__, __ixor__ = _operators(np.bitwise_xor, "^")
     __lt__, __le__ = _operator(np.less), _operator(np.less_equal)
     __gt__, __ge__ = _operator(np.greater), _operator(np.greater_equal)
-    __eq__: Any = _operator(np.equal)
-    __ne__: Any = _operator(np.not_equal)
+    __eq__, __ne__ = _equality(np.equal), _equality(np.not_equal)
     __neg__, __pos__ = _method(np.negative), _method(np.positive)
     __abs__, __invert__ = _method(np.absolute), _method(np.invert)
 
@@ -132,7 +138,7 @@ class Operand:
         return reshaped
 
     def transpose(self, *axes: Any) -> Value:
-        if axes == (0, 1) or (len(axes) == 2 and self.ndim != 2):
+        if len(axes) == 2 and (self.ndim != 2 or axes in ((0, 1), (0, -1), (-2, 1), (-2, -1))):
             raise TypeError(
                 f"transpose{axes} is PyTorch's way to swap two axes; NumPy's lists all the axes in "
                 f"their new order. Write .T or .swapaxes{axes}."
