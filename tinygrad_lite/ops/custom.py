@@ -9,6 +9,7 @@ import numpy as np
 from tinygrad_lite.core.primitive import Primitive, Rule
 from tinygrad_lite.core.value import Value
 from tinygrad_lite.protocol.convert import Array, as_operand, private_copy
+from tinygrad_lite.trees import flatten, unflatten
 
 
 def primitive(
@@ -37,13 +38,15 @@ def primitive(
                 f"{label} has {len(rules)} rule(s) but got {len(args)} input(s). Declare a rule "
                 "or None for each input, and pass other arguments by keyword."
             )
-        out = forward(*map(private_copy, args), **static)
-        if isinstance(out, Value) or any(isinstance(item, Value) for item in static.values()):
+        out = as_operand(forward(*map(private_copy, args), **static), f"the result of {label}")
+        if any(isinstance(item, Value) for item in (out, *flatten(static)[0])):
             raise TypeError(
                 f"{label} used a Value that is not one of its inputs, which would get no "
                 "gradient. Pass it by position, and declare a rule for it."
             )
-        return private_copy(as_operand(out, f"the result of {label}"))
+        if out.dtype.kind != "f" and any(rules):  # its gradient would be rounded to that dtype
+            return out.astype(np.result_type(1.0, *args))
+        return private_copy(out)
 
     if elementwise is None:
         elementwise = isinstance(forward, np.ufunc) and forward.signature is None
@@ -53,7 +56,8 @@ def primitive(
 
 class _Custom(Primitive):
     def __call__(self, *operands: Any, **static: Any) -> Any:
-        return super().__call__(*operands, **{k: private_copy(v) for k, v in static.items()})
+        leaves, structure = flatten(static)  # the caller may write to these before backward
+        return super().__call__(*operands, **unflatten(structure, map(private_copy, leaves)))
 
 
 def _checked_rule(rule: Rule, name: str, position: int) -> Rule:
@@ -62,6 +66,8 @@ def _checked_rule(rule: Rule, name: str, position: int) -> Rule:
         # Copies, because a rule that writes `grad *= 2` would change other nodes' gradients.
         result = rule(*map(private_copy, operands), **static)
         share = private_copy(as_operand(result, f"the result of rule {position} of {name}"))
+        if isinstance(share, Value) and not any(isinstance(x, Value) for x in operands):
+            share = share._read()  # the rule closes over a Value, and this pass runs on arrays
         shape, out_shape = np.shape(operands[2 + position]), operands[1].shape
         if share.shape != shape and not (share.shape == out_shape and _fits(shape, out_shape)):
             raise ValueError(
