@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable, Container, Iterable
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from tinygrad_lite.core.value import Value
 
 _age = attrgetter("_serial")
+_accumulating = threading.Lock()  # two threads that add to one leaf must not lose a gradient
 
 
 def topological_order(output: Value, since: int = 0) -> list[Value]:
@@ -93,15 +95,19 @@ def propagate(
 def backward(output: Value, grad: Any = None) -> None:
     """Store the gradient of `output` in `.grad` of every Value behind it."""
     seed = seed_for(output, grad, "backward")
+    mode = current_mode()
+    if mode.on_exit is not None:
+        mode.on_exit(output)  # `.grad` holds plain numbers, so this too is a way out of the graph
     # Nothing is stored until every rule has run, so a failure leaves all gradients as they were.
     totals = propagate(topological_order(output), seed)
-    observer = current_mode().observer
-    for node, total in totals.items():
-        if not node._inputs:  # a leaf accumulates; an interior Value only shows the latest pass
-            earlier = observer.read(node, "_grad")
-            if earlier is not None:
-                total = earlier + total
-        observer.write(node, "_grad", total)
+    observer = mode.observer
+    with _accumulating:
+        for node, total in totals.items():
+            if not node._inputs:  # a leaf accumulates; an interior Value only shows the latest pass
+                earlier = observer.read(node, "_grad")
+                if earlier is not None:
+                    total = earlier + total
+            observer.write(node, "_grad", total)
 
 
 def seed_for(output: Value, grad: Any, caller: str) -> Array:

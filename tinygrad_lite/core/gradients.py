@@ -18,7 +18,7 @@ def gradients(output: Value, wrt: Value | Iterable[Value], grad: Any = None) -> 
     """
     if isinstance(wrt, Value):
         return gradients(output, [wrt], grad)[0]
-    wrt = list(wrt)
+    wrt = list(wrt) if isinstance(wrt, Iterable) else [wrt]
     for position, value in enumerate(wrt):
         if not (isinstance(value, Value) and value._tracked):
             raise TypeError(

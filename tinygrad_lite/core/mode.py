@@ -7,7 +7,7 @@ import inspect
 from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, TypeVar, cast, overload
 
 if TYPE_CHECKING:
     from tinygrad_lite.core.primitive import Primitive
@@ -60,7 +60,8 @@ class using:
         _mode.set(Mode(recording, observer, self.on_exit or outer.on_exit, outer))
 
     def __exit__(self, *exception: object) -> None:
-        _mode.set(cast(Mode, _mode.get().outer))
+        mode = _mode.get()
+        _mode.set(mode.outer or mode)  # a paused generator may be closed from another thread
 
     def __call__(self, function: Function) -> Function:
         if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
@@ -81,6 +82,10 @@ class using:
         return cast(Function, functools.wraps(function)(wrapper))
 
 
-def no_grad() -> using:
+@overload
+def no_grad() -> using: ...
+@overload
+def no_grad(function: Function) -> Function: ...
+def no_grad(function: Any = None) -> Any:
     """Record no graph, in this thread or task: `with tg.no_grad():` or `@tg.no_grad()`."""
-    return using(recording=False)
+    return using(recording=False) if function is None else using(recording=False)(function)

@@ -158,6 +158,8 @@ class Value(Exits):
         observer = current_mode().observer
         grad = observer.read(self, "_grad")
         if type(grad) is np.ndarray and grad is not getattr(self, "_shown_grad", None):
+            if not grad.shape:
+                return grad[()]
             # Rules pass one array on to many nodes, so each gets its own when it is first read.
             grad = self._shown_grad = grad.copy()
             grad.flags.writeable = not self._inputs
@@ -176,12 +178,13 @@ class Value(Exits):
     @property
     def _array(self) -> Array:
         """`_data`, brought up to date with any writes to the array that `.data` lent out."""
-        if self._lent is not None:
-            if self._lent.tobytes() != self._data.tobytes():
-                self._data = self._lent.copy()
+        lent = self._lent  # read once: another thread may be here too
+        if lent is not None:
+            if lent.tobytes() != self._data.tobytes():
+                self._data = lent.copy()
             # Let go of the loan. If it survives, someone still holds it and may write again.
-            loan = weakref.ref(self._lent)
-            self._lent = None
+            loan = weakref.ref(lent)
+            self._lent = lent = None
             self._lent = loan()
         return self._data
 
@@ -230,6 +233,6 @@ class Value(Exits):
 
 
 def _restore(kind: type[Value], data: Array, grad: Array | None) -> Value:
-    value = object.__new__(kind)._record(data)
-    value._grad = grad
+    value = object.__new__(kind)._record(as_operand(data, "Value"))  # joblib passes memmaps
+    value._grad = None if grad is None else as_operand(grad, ".grad")
     return value
