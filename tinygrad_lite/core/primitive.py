@@ -92,7 +92,8 @@ class Primitive:
         if self.impure or self.custom:  # their messages are their own
             return
         shown = " and ".join(f"{np.result_type(arg)} {np.shape(arg)}" for arg in args[:4])
-        kind = next(k for k in (ValueError, IndexError, TypeError) if isinstance(error, k))
+        kinds = (np.linalg.LinAlgError, np.exceptions.AxisError, ValueError, IndexError, TypeError)
+        kind = next(kind for kind in kinds if isinstance(error, kind))  # callers catch by kind
         raise kind(f"{self.name} of {shown}: {str(error).strip(' .')}. {self.remedy}") from None
 
     def __repr__(self) -> str:
