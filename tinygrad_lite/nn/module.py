@@ -7,6 +7,7 @@ from typing import Any, Self
 
 from tinygrad_lite.core.mode import current_mode
 from tinygrad_lite.core.value import Value
+from tinygrad_lite.protocol.convert import as_operand
 
 
 class Parameter(Value):
@@ -15,7 +16,8 @@ class Parameter(Value):
     def __init__(
         self, data: Any, name: str | None = None, *, requires_grad: bool = True, dtype: Any = None
     ) -> None:
-        numbers = data.detach() if isinstance(data, Value) else data
+        source = as_operand(data, "Parameter")
+        numbers = source.numpy() if isinstance(source, Value) else source  # `tg.grad` may refuse
         super().__init__(numbers, name, requires_grad=requires_grad, dtype=dtype)
 
     def _has_aliases(self) -> bool:
