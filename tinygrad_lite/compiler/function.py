@@ -1,0 +1,181 @@
+"""The decorator: find a compiled program that fits the call, or trace a new one."""
+
+from __future__ import annotations
+
+import contextvars
+import functools
+import itertools
+import sys
+import types
+import warnings
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, overload
+
+import numpy as np
+
+from tinygrad_lite.compiler import plain
+from tinygrad_lite.compiler.frame import MISS, Backend, Frame
+from tinygrad_lite.compiler.guards import Guards
+from tinygrad_lite.compiler.program import JitError
+from tinygrad_lite.compiler.rehearsal import run_checked
+from tinygrad_lite.compiler.tracer import AlsoCaptured, trace
+from tinygrad_lite.core.mode import UNOBSERVED, current_mode
+from tinygrad_lite.core.value import Value
+from tinygrad_lite.trees import flatten
+
+MAX_PROGRAMS = 32
+
+# Programs run with NumPy's warnings off, as the backward pass does. Entering a copy of this
+# context takes a tenth of the time of `np.errstate`.
+_QUIET = contextvars.Context()
+_QUIET.run(np.seterr, all="ignore")
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    run: Callable[[Any], Any]
+    source: str
+    structure: Any  # how the arguments nest
+    recording: bool
+
+
+class Compiled:
+    """What `jit` returns. `source` is the latest program used; `traces` counts compilations."""
+
+    def __init__(self, function: Callable[..., Any], backend: str, check: bool) -> None:
+        functools.update_wrapper(self, function, updated=())
+        self.function, self.backend, self.check = function, backend, check
+        self.traces = 0
+        self._emit = _backend(backend)
+        self._entries: list[Entry] = []  # the most recently used first
+        self._quick: Entry | None = None  # the first, if it takes a flat tuple of arguments
+
+    @property
+    def source(self) -> str:
+        if not self._entries:
+            raise JitError("jit: there is no source until the function has been called once")
+        return self._entries[0].source
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        mode, quick = current_mode(), self._quick
+        if mode.observer is not UNOBSERVED or mode.on_exit is not None:
+            # Another trace, trace_nan or tg.grad is under way, and must see every operation.
+            return self.function(*args, **kwargs)
+        if quick is not None and quick.recording is mode.recording and not kwargs:
+            result = _QUIET.copy().run(quick.run, args)
+            if result is not MISS:
+                return result
+        if self.check:
+            eager = functools.partial(self.function, *args, **kwargs)
+            return run_checked(eager, lambda: self._find_and_run(args, kwargs))
+        return self._find_and_run(args, kwargs)
+
+    def _find_and_run(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        leaves, structure = flatten((args, kwargs))
+        if any(isinstance(leaf, Value) and leaf._inputs for leaf in leaves):
+            return self.function(*args, **kwargs)  # the caller's graph must go on through it
+        leaves = [x[()] if type(x) is np.ndarray and not x.ndim else x for x in leaves]
+        recording = current_mode().recording
+        for entry in self._entries:
+            if entry.structure == structure and entry.recording is recording:
+                result = _QUIET.copy().run(entry.run, leaves)
+                if result is not MISS:
+                    self._promote(entry, len(leaves))
+                    return result
+        entry = self._compile(leaves, structure)
+        self._promote(entry, len(leaves))
+        result = _QUIET.copy().run(entry.run, leaves)
+        if result is MISS:
+            raise JitError("jit: the model changed while it was being traced. Call it again.")
+        return result
+
+    def _promote(self, entry: Entry, count: int) -> None:
+        others = [other for other in self._entries if other is not entry]
+        self._entries = [entry, *others[: MAX_PROGRAMS - 1]]
+        is_flat = entry.structure == flatten(((0,) * count, {}))[1]
+        self._quick = entry if is_flat and not self.check else None
+
+    def _compile(self, leaves: list[Any], structure: Any) -> Entry:
+        uses = Counter(leaf for leaf in leaves if isinstance(leaf, Value))
+        pinned = {value for value, count in uses.items() if count > 1}
+        try:
+            first = trace(self.function, leaves, structure, pinned)
+        except AlsoCaptured:
+            pinned = set(uses)
+            first = trace(self.function, leaves, structure, pinned)
+
+        # The second trace shows whether running the function changes anything, or differs.
+        roots = {f"argument {at}": item.static for at, item in enumerate(first.arguments)}
+        guards = Guards(
+            {getattr(self.function, "__name__", "function"): self.function, **roots}, first
+        )
+        program = trace(self.function, leaves, structure, pinned)
+        guards.refuse_changes()
+        if any(a != b for a, b in itertools.zip_longest(first.outline(), program.outline())):
+            raise JitError(
+                "jit: two runs of the function with the same arguments did different things. It "
+                "may use randomness, a counter or a clock, or build a model or optimiser. Do that "
+                "outside the compiled function, and pass the result as an argument."
+            )
+        self.traces += 1
+        if self.traces == MAX_PROGRAMS + 1:
+            warnings.warn(
+                f"jit has traced this function {self.traces} times, which is slower than not "
+                "compiling it. Each new shape, Python int or changed global needs a new trace: "
+                "pass numbers that change as floats or arrays, in arguments.",
+                stacklevel=4,
+            )
+        frame = Frame(program, guards)
+        if self.backend == "numba":
+            # Native code cannot raise, so on bad data it hands the call to the other back end.
+            in_numpy = functools.cache(lambda: frame.compile(plain.emit)[0])
+            frame.names.provide(lambda arguments: in_numpy()(arguments), "in_numpy")
+        return Entry(*frame.compile(self._emit), structure, program.recording)
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        return self if instance is None else types.MethodType(self, instance)
+
+    def __reduce__(self) -> Any:
+        """Copies trace afresh: generated programs refer to the original's very objects."""
+        module = sys.modules.get(self.__module__)
+        name = getattr(self, "__qualname__", "")
+        if getattr(module, name, None) is self:
+            return name
+        return Compiled, (self.function, self.backend, self.check)
+
+
+def _backend(name: str) -> Backend:
+    if name == "numpy":
+        return plain.emit
+    if name != "numba":
+        raise ValueError(f"jit: backend is 'numpy' or 'numba', not {name!r}")
+    try:
+        from tinygrad_lite.compiler import native
+    except ImportError as error:
+        raise ImportError(
+            "jit: backend='numba' needs the extra `fast`. Install it with `pip install numba "
+            "scipy`, or use the default back end."
+        ) from error
+    return native.emit
+
+
+@overload
+def jit(function: Callable[..., Any], *, backend: str = ..., check: bool = ...) -> Compiled: ...
+@overload
+def jit(*, backend: str = ..., check: bool = ...) -> Callable[[Callable[..., Any]], Compiled]: ...
+def jit(
+    function: Callable[..., Any] | None = None, *, backend: str = "numpy", check: bool = False
+) -> Any:
+    """Compile `function`, such as a whole training step. It gives the eager answer or refuses.
+
+    `backend` is "numpy" or "numba". With `check=True` every call is compared with an eager run.
+    """
+    if function is None:
+        return functools.partial(jit, backend=backend, check=check)
+    if not callable(function):
+        raise TypeError(
+            f"jit compiles a function, not {function!r}. Write tg.jit(step, backend=...)."
+        )
+    return Compiled(function, backend, check)

@@ -1,0 +1,178 @@
+"""Sorting a program's operations into views, fused loops, BLAS products, and the rest."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from tinygrad_lite.compiler.calls import builtin_name
+from tinygrad_lite.compiler.native.formulas import (
+    DTYPES,
+    FLOATS,
+    can_loop,
+    is_reduction,
+    loop_shape,
+    operands,
+)
+from tinygrad_lite.compiler.native.toolchain import MAX_OPERANDS
+from tinygrad_lite.compiler.program import Node, Program
+from tinygrad_lite.ops.arithmetic import cast
+from tinygrad_lite.ops.indexing import ARRAY
+
+MAX_FUSED = 48  # Numba's compile time grows faster than a function's length
+MAX_BATCH = 4096  # matrices in one batched product
+
+
+class View(NamedTuple):
+    """Where a node's elements lie in the C-ordered array of `root`, counted in elements."""
+
+    root: Node
+    offset: int
+    strides: tuple[int, ...]
+
+
+@dataclass(eq=False)
+class Step:
+    kind: Literal["loop", "product", "rows", "numpy"]
+    nodes: list[Node]
+    inputs: list[Node]  # what it reads; a product may read a copy of its argument
+    shape: tuple[int, ...] | None = None  # of a loop
+    touched: set[Node] = field(default_factory=set)  # an upper bound on a loop's operands
+
+
+def c_strides(shape: tuple[int, ...]) -> tuple[int, ...]:
+    return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+
+
+def blas_layout(shape: tuple[int, ...], strides: tuple[int, ...]) -> tuple[str, int] | None:
+    """How BLAS can read a matrix: transposed or not, and the step between its rows."""
+    (rows, columns), (down, across) = shape[-2:], strides[-2:]
+    if (across == 1 or columns == 1) and (down >= columns or rows == 1):
+        return "N", down if rows > 1 else columns
+    if (down == 1 or rows == 1) and (across >= rows or columns == 1):
+        return "T", across if columns > 1 else rows
+    return None
+
+
+class Schedule:
+    """The steps, in order, with a copy added wherever an input lies awkwardly in memory."""
+
+    def __init__(self, program: Program) -> None:
+        self.steps: list[Step] = []
+        self.position: dict[Node, int] = {}  # the step that computes each node
+        self.views: dict[Node, View] = {}
+        self.users: dict[Node, int] = {}
+        for node in (*program.outputs(), *(a for n in program.instructions for a in n.args)):
+            self.users[node] = self.users.get(node, 0) + 1
+        # Arithmetic on scalar inputs, such as Adam's corrections, would cut the loops in two.
+        early = {node for node in program.inputs() if not node.shape}
+        for node in program.instructions:
+            simple = all(a in early or (a.constant is not None and not a.shape) for a in node.args)
+            if simple and not node.shape and node.op and not (node.op.impure or node.op.custom):
+                early.add(node)
+        for node in sorted(program.instructions, key=lambda node: node not in early):
+            self.add(node)
+
+    def view(self, node: Node) -> View:
+        return self.views.get(node) or View(node, 0, c_strides(node.shape))
+
+    def copy_of(self, node: Node, dtype: Any) -> Node:
+        copy = Node(np.ndarray, node.shape, dtype, cast, (node,), {"dtype": dtype})
+        self.add(copy)
+        return copy
+
+    def add(self, node: Node) -> None:
+        name = builtin_name(node)
+        rearranges = name in ("reshape", "transpose", "broadcast_to", "getitem")
+        if name == "getitem" and any(type(part) is bool for part in node.static["template"]):
+            rearranges = False  # x[True] is a mask
+        if rearranges and len(node.args) == 1 and 0 not in node.shape and not node.args[0].weak:
+            self.add_view(node)
+        elif can_loop(node):
+            self.add_to_loop(node)
+        elif name == "matmul" and _suits_blas(node):
+            inputs = [self.for_blas(arg, side, node.dtype) for side, arg in enumerate(node.args)]
+            self.append(Step("product", [node], inputs))
+        elif name in ("getitem", "scatter") and _moves_rows(node):
+            self.append(Step("rows", [node], list(map(self.in_c_order, node.args))))
+        else:
+            self.append(Step("numpy", [node], list(node.args)))
+
+    def append(self, step: Step) -> None:
+        self.position.update(dict.fromkeys(step.nodes, len(self.steps)))
+        self.steps.append(step)
+
+    def add_view(self, node: Node) -> None:
+        """Let NumPy do the operation on an array of bytes laid out alike, and see where it points."""
+        assert node.op is not None
+        source = node.args[0]
+        root, offset, strides = self.view(source)
+        memory = np.empty(math.prod(root.shape), np.uint8)
+        model = np.ndarray(source.shape, np.uint8, memory, offset, strides)
+        if node.name == "getitem":
+            key = node.static["template"]
+            result = model[key if Ellipsis in key else (*key, Ellipsis)]
+        elif node.name == "broadcast_to":
+            result = np.broadcast_to(model, node.shape)
+        else:
+            result = node.op.forward(model, **node.static)
+        if np.may_share_memory(result, memory):
+            self.views[node] = View(root, result.ctypes.data - memory.ctypes.data, result.strides)
+        else:  # NumPy had to copy, and so do we
+            self.views[node] = View(self.copy_of(source, source.dtype), 0, c_strides(node.shape))
+
+    def add_to_loop(self, node: Node) -> None:
+        """Join the loop that computes an input, or the latest one, if all inputs are ready by then."""
+        shape, args = loop_shape(node), operands(node)
+        made_at = [self.position.get(self.view(arg).root, -1) for arg in args]
+        for at in (max(made_at), len(self.steps) - 1) if shape else (max(made_at),):
+            if at < 0 or self.steps[at].shape != shape:
+                continue
+            loop = self.steps[at]
+            inside = [arg for arg, made in zip(args, made_at, strict=True) if made == at]
+            if any(arg in self.views or is_reduction(arg) for arg in inside):
+                continue  # complete only once that loop has ended
+            touched = (loop.touched | {node, *args}) - {a for a in inside if self.users.get(a) == 1}
+            touched = {part for part in touched if part.constant is None or part.shape}
+            if len(loop.nodes) < MAX_FUSED and len(touched) <= MAX_OPERANDS - 2:
+                loop.nodes.append(node)
+                loop.inputs += args
+                loop.touched, self.position[node] = touched, at
+                return
+        self.append(Step("loop", [node], list(args), shape, {node, *args}))
+
+    def as_matrix(self, node: Node, side: int) -> tuple[tuple[int, ...], tuple[int, ...]]:
+        """Shape and strides, with a vector as a row on the left or a column on the right."""
+        shape, strides = node.shape, self.view(node).strides
+        if len(shape) > 1:
+            return shape, strides
+        return ((*shape, 1), (*strides, 1)) if side else ((1, *shape), (1, *strides))
+
+    def for_blas(self, node: Node, side: int, dtype: Any) -> Node:
+        readable = node.dtype == dtype and blas_layout(*self.as_matrix(node, side))
+        return node if readable else self.copy_of(node, dtype)
+
+    def in_c_order(self, node: Node) -> Node:
+        in_order = self.view(node).strides == c_strides(node.shape)
+        return node if in_order else self.copy_of(node, node.dtype)
+
+
+def _suits_blas(product: Node) -> bool:
+    batch = np.broadcast_shapes(*(arg.shape[:-2] for arg in product.args))
+    is_empty = any(0 in arg.shape for arg in product.args)
+    return product.dtype in FLOATS and not is_empty and math.prod(batch) <= MAX_BATCH
+
+
+def _moves_rows(node: Node) -> bool:
+    """Is it `table[indices]`, as in an embedding, or the gradient of that?"""
+    if node.static.get("templates", (node.static.get("template"),)) != ((ARRAY,),):
+        return False
+    source, indices = node.args
+    if indices.dtype.kind not in "iu" or source.dtype != node.dtype:
+        return False
+    return all(
+        one.shape and 0 not in one.shape and one.dtype in DTYPES for one in (node, *node.args)
+    )

@@ -1,0 +1,196 @@
+"""The NumPy back end: one line for each operation, writing into buffers that every call reuses."""
+
+import math
+from collections import defaultdict
+from typing import Any
+
+import numpy as np
+
+from tinygrad_lite.compiler.calls import (
+    CHOICES,
+    SIGNS,
+    builtin_name,
+    forward_call,
+    loop_dtypes,
+    ufunc_of,
+)
+from tinygrad_lite.compiler.frame import Body
+from tinygrad_lite.compiler.program import Node, Program
+from tinygrad_lite.compiler.source import Namespace, as_tuple
+
+REDUCTIONS = ("sum", "max", "min", "all", "any")
+SMALL = 4096  # below this many elements, the cost of a call matters more than its arithmetic
+
+
+def takes_out(node: Node) -> bool:
+    """Can it write into a buffer? If not, we assume that its result may be a view of an input."""
+    return bool(node.shape) and (ufunc_of(node) is not None or builtin_name(node) in REDUCTIONS)
+
+
+def storage_of(program: Program) -> dict[Node, set[Node]]:
+    """For each array, the inputs and buffer-filling operations whose memory it may share."""
+    storage = {node: {node} for node in program.inputs() if node.shape}
+    for node in program.instructions:
+        if takes_out(node):
+            storage[node] = {node}
+        elif node.shape and not (node.op and (node.op.variadic or node.op.custom)):
+            views = node.args[:1] if node.name in ("getitem", "zero_nan") else node.args
+            storage[node] = {owner for arg in views for owner in storage.get(arg, ())}
+    return storage
+
+
+class Emitter:
+    def __init__(self, program: Program, names: Namespace, variables: dict[Node, str]) -> None:
+        self.program, self.names, self.variables = program, names, variables
+        self.storage = storage_of(program)
+        # State lives on after the call, so its arrays are new each time.
+        self.lasting = {
+            o for cell in program.writes if cell.node for o in self.storage.get(cell.node, ())
+        }
+        self.last_use: dict[Node, int] = {}
+        for at, node in enumerate(program.instructions):
+            for arg in (node, *node.args):
+                self.last_use.update(dict.fromkeys((arg, *self.storage.get(arg, ())), at))
+        for node in program.outputs():
+            self.last_use.update(dict.fromkeys((node, *self.storage.get(node, ())), -1))
+        self.buffers: dict[str, tuple[Any, ...]] = {}  # the shape and dtype of each
+        self.free: dict[Any, list[str]] = defaultdict(list)  # names to reuse, by what they hold
+
+    def body(self) -> Body:
+        dying = defaultdict(list)
+        for node, at in self.last_use.items():
+            if node.op:
+                dying[at].append(node)
+        lines = []
+        for at, node in enumerate(self.program.instructions):
+            # An elementwise result may overwrite an input, unless a view of it is read as well.
+            in_place = ufunc_of(node) is not None and node.name != "matmul"
+            early = [
+                n for n in dying[at] if in_place and n in node.args and self.only_view(n, node)
+            ]
+            self.release(early)
+            lines.append(self.statement(node))
+            self.release([n for n in dying[at] if n not in early])
+
+        outputs = {node: self.refer(node) for node in self.program.outputs()}
+        callers = {argument.node for argument in self.program.arguments}
+        for cell in self.program.writes:
+            if cell.node and callers & self.storage.get(cell.node, set()):
+                outputs[cell.node] = f"{self.refer(cell.node)}.copy()"
+        if not self.buffers:
+            return Body(lines, outputs)
+        layouts = list(self.buffers.values())
+        # Each call that is under way, in whatever thread, has a set of buffers to itself.
+        pool = self.names.bind([], "idle")
+        allocate = self.names.bind(lambda: tuple(np.empty(*one) for one in layouts), "allocate")
+        opening = [
+            "try:",
+            f"    buffers = {pool}.pop()",
+            "except IndexError:",
+            f"    buffers = {allocate}()",
+            f"{as_tuple(list(self.buffers))} = buffers",
+        ]
+        return Body(opening + lines, outputs, closing=[f"{pool}.append(buffers)"])
+
+    def only_view(self, owner: Node, user: Node) -> bool:
+        return all(arg is owner or owner not in self.storage.get(arg, ()) for arg in user.args)
+
+    def release(self, nodes: list[Node]) -> None:
+        for node in nodes:
+            variable = self.variables[node]
+            self.free[self.buffers.get(variable)].append(variable)
+
+    def claim(self, node: Node, layout: tuple[Any, ...] | None) -> str:
+        if self.free[layout]:
+            variable = self.free[layout].pop()
+        else:
+            variable = self.names.fresh("buffer" if layout else "v")
+            if layout:
+                self.buffers[variable] = layout
+        self.variables[node] = variable
+        return variable
+
+    def refer(self, node: Node, dtype: Any = None, as_array: bool = False) -> str:
+        """An expression for `node`. A constant number is converted to `dtype` ahead of time."""
+        if node.constant is None:
+            return self.variables[node]
+        if node.shape or dtype is None or dtype.kind != "f":
+            return self.names.literal(node.constant)
+        with np.errstate(all="ignore"):
+            number = np.array(node.constant, dtype)
+        return self.names.number(number if as_array else number[()])
+
+    def statement(self, node: Node) -> str:
+        if not takes_out(node):
+            expression = self.expression(node)
+            return f"{self.claim(node, None)} = {expression}"
+        call = self.array_call(node)
+        if node in self.lasting:
+            return f"{self.claim(node, None)} = {call})"
+        return f"{call}, out={self.claim(node, (node.shape, node.dtype))})"
+
+    def array_call(self, node: Node) -> str:
+        """A call that lacks its closing bracket, so that `out=` can follow."""
+        names, first = self.names, node.args[0]
+        if node.name == "matmul":
+            left, right = map(self.refer, node.args)
+            quick = all(len(a.shape) <= 2 and a.dtype == node.dtype for a in node.args)
+            if quick and math.prod(node.shape) <= SMALL:
+                return f"{left}.dot({right}"
+            return f"{names.provide(np.matmul, 'matmul')}({left}, {right}"
+        if (ufunc := ufunc_of(node)) is not None:
+            args = [
+                self.refer(*pair, True) for pair in zip(node.args, loop_dtypes(node), strict=True)
+            ]
+            return f"{names.provide(ufunc, ufunc.__name__)}({', '.join(args)}"
+        axis, keepdims = node.static["axis"], node.static["keepdims"]
+        if (
+            node.name == "sum"
+            and len(first.shape) == 2
+            and first.dtype.char in "fd"
+            and math.prod(first.shape) <= SMALL
+        ):
+            # On a small matrix, a product with ones takes a third of the time of a reduction.
+            rows, columns = first.shape
+            if axis in (0, (0,), -2):
+                ones = np.ones((1, rows) if keepdims else rows, node.dtype)
+                return f"{names.bind(ones, 'ones')}.dot({self.refer(first)}"
+            if axis in (1, (1,), -1):
+                ones = np.ones((columns, 1) if keepdims else columns, node.dtype)
+                return f"{self.refer(first)}.dot({names.bind(ones, 'ones')}"
+        return forward_call(node, [self.refer(first)], names)[:-1]
+
+    def expression(self, node: Node) -> str:
+        assert node.op is not None
+        name, args = builtin_name(node), [self.refer(arg) for arg in node.args]
+        if node.shape or not node.op.elementwise or not name:
+            return forward_call(node, args, self.names)
+        if name in CHOICES:
+            chosen = {"where": (1, 2), "zero_nan": (0,)}.get(name, (0, 1))
+            kind = self.names.provide(node.kind, f"{node.kind.__name__}_")
+            for at in chosen:
+                if node.args[at].constant is not None:
+                    args[at] = self.names.number(node.kind(node.args[at].constant))
+                elif node.args[at].kind is not node.kind:
+                    args[at] = self.as_number(node.args[at], node) or f"{kind}({args[at]})"
+            return CHOICES[name].format(*args, zero=self.names.number(node.kind(0)))
+        ufunc = ufunc_of(node)
+        if ufunc is None:
+            return forward_call(node, args, self.names)
+        if not node.weak:
+            for at, dtype in enumerate(loop_dtypes(node)):
+                args[at] = self.as_number(node.args[at], node) or self.refer(node.args[at], dtype)
+        if node.op.forward in SIGNS:
+            return SIGNS[node.op.forward].format(*args)
+        return f"{self.names.provide(ufunc, name)}({', '.join(args)})"
+
+    def as_number(self, arg: Node, user: Node) -> str | None:
+        """A truth value as 1 or 0: NumPy is slow to mix its booleans with floats."""
+        if arg.kind is not np.bool_ or user.dtype.kind != "f":
+            return None
+        one, zero = (self.names.number(user.kind(number)) for number in (1, 0))
+        return f"({one} if {self.refer(arg)} else {zero})"
+
+
+def emit(program: Program, names: Namespace, variables: dict[Node, str]) -> Body:
+    return Emitter(program, names, variables).body()

@@ -1,0 +1,145 @@
+"""A traced function: what it reads, the operations it runs, and what it leaves behind."""
+
+from __future__ import annotations
+
+import functools
+import types
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+import numpy as np
+
+from tinygrad_lite.core.primitive import PYTHON_NUMBERS, Primitive
+from tinygrad_lite.core.value import Value
+from tinygrad_lite.protocol.convert import Array
+
+
+class JitError(RuntimeError):
+    """`jit` cannot promise the eager answer for this function. The message gives the remedy."""
+
+
+@dataclass(eq=False, repr=False, slots=True)
+class Node:
+    """One array or number: an operation's result, a constant, or else an input."""
+
+    kind: type  # np.ndarray, a NumPy scalar type, or Python's float, int or bool
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    op: Primitive | None = None
+    args: tuple[Node, ...] = ()
+    static: Any = None
+    constant: Array | None = None
+
+    @staticmethod
+    def like(sample: Array, *how: Any, constant: Array | None = None) -> Node:
+        if type(sample) in PYTHON_NUMBERS:
+            node = Node(type(sample), (), np.dtype(type(sample)), *how)
+        else:
+            node = Node(type(sample), sample.shape, sample.dtype, *how)
+        node.constant = constant
+        return node
+
+    @property
+    def weak(self) -> bool:
+        """A Python number, which takes the dtype of the array beside it."""
+        return self.kind in PYTHON_NUMBERS
+
+    @property
+    def name(self) -> str:
+        return self.op.name if self.op else ""
+
+
+@dataclass(slots=True)
+class Argument:
+    """One leaf of the call's arguments: numbers (`node`), a Value (`proxy`), or else `static`."""
+
+    node: Node | None = None
+    proxy: Value | None = None
+    static: Any = None
+
+
+@dataclass(slots=True)
+class Cell:
+    """An attribute that outlives the call, such as a parameter's `_array` or `_grad`."""
+
+    owner: Any
+    attribute: str
+    node: Node | None  # None stands for None, as in a gradient that has not been computed
+
+
+@dataclass(slots=True)
+class Result:
+    """One leaf of what the function returns: plain numbers, a new Value, or else `static`."""
+
+    node: Node | None = None
+    static: Any = None
+    kind: type[Value] | None = None  # this and the rest describe a new Value
+    name: str | None = None
+    tracked: bool = False
+    op: Primitive | None = None
+    grad: Node | None = None
+    behind: tuple[Value, ...] = ()  # the tracked Values from outside that it depends on
+
+
+@dataclass
+class Program:
+    recording: bool
+    arguments: list[Argument] = field(default_factory=list)
+    reads: list[Cell] = field(default_factory=list)
+    instructions: list[Node] = field(default_factory=list)
+    writes: list[Cell] = field(default_factory=list)
+    results: list[Result] = field(default_factory=list)
+    structure: Any = None  # how the results nest
+    tracking: dict[Value, bool] = field(default_factory=dict)  # of each Value from outside
+
+    def inputs(self) -> list[Node]:
+        nodes = [item.node for item in self.arguments] + [cell.node for cell in self.reads]
+        return [node for node in nodes if node]
+
+    def outputs(self) -> list[Node]:
+        nodes = [cell.node for cell in self.writes]
+        nodes += [node for result in self.results for node in (result.node, result.grad)]
+        return [node for node in nodes if node]
+
+    def outline(self) -> Iterator[Hashable]:
+        """Everything that decides what the program does, to compare it with another trace."""
+        numbers: dict[Node | None, int] = {node: at for at, node in enumerate(self.inputs())}
+        proxies = {id(argument.proxy): at for at, argument in enumerate(self.arguments)}
+
+        def refer(node: Node | None) -> Hashable:
+            return numbers[node] if node in numbers else fingerprint(node and node.constant)
+
+        for node in self.instructions:
+            numbers[node] = len(numbers)
+            yield node.name, tuple(map(refer, node.args)), fingerprint(node.static, by_code=True)
+        for cell in self.reads + self.writes:
+            yield proxies.get(id(cell.owner), id(cell.owner)), cell.attribute, refer(cell.node)
+        for result in self.results:
+            static = proxies.get(id(result.static), fingerprint(result.static))
+            yield refer(result.node), static
+        yield self.structure
+
+
+def fingerprint(item: Any, by_code: bool = False) -> Hashable:
+    """Equal only for items that act alike: 1 differs from 1.0, 0.0 from -0.0, and NaN is NaN.
+
+    With `by_code`, two closures made by one `def` count as the same.
+    """
+    if isinstance(item, (np.ndarray, np.generic)):
+        return type(item), item.dtype, item.shape, item.tobytes()
+    if isinstance(item, (float, slice)):
+        return type(item), repr(item)
+    if isinstance(item, (tuple, list)):
+        return type(item), tuple([fingerprint(part, by_code) for part in item])
+    if isinstance(item, dict):
+        return dict, tuple([(key, fingerprint(part, by_code)) for key, part in item.items()])
+    if isinstance(item, (int, str, bytes, np.dtype, range, frozenset, type, types.MethodType)):
+        return type(item), item
+    if by_code and callable(item):
+        function = item.func if isinstance(item, functools.partial) else item
+        return getattr(function, "__code__", type(function))  # type: ignore[no-any-return]
+    if getattr(getattr(item, "__dataclass_params__", None), "frozen", False):
+        parts = [getattr(item, part.name) for part in fields(item)]
+        return type(item), fingerprint(parts, by_code)
+    return type(item), id(item)  # its own `==` may overlook a difference, or be elementwise

@@ -1,0 +1,60 @@
+"""Generated Python, and the objects that its names stand for."""
+
+import math
+from collections import Counter
+from typing import Any
+
+import numpy as np
+
+
+class Namespace:
+    """Objects reach generated code by name, never as text, so users' text cannot become code."""
+
+    def __init__(self) -> None:
+        self.objects: dict[str, Any] = {"np": np}
+        self.names: dict[int, str] = {id(np): "np"}
+        self.counts: Counter[str] = Counter()
+
+    def fresh(self, stem: str) -> str:
+        self.counts[stem] += 1
+        return f"{stem}{self.counts[stem]}"
+
+    def bind(self, item: Any, stem: str = "c") -> str:
+        """An expression for `item`. The `stem` must be the compiler's own text."""
+        if item is None or type(item) is bool:
+            return repr(item)
+        if id(item) not in self.names:
+            self.names[id(item)] = name = self.fresh(stem)
+            self.objects[name] = item
+        return self.names[id(item)]
+
+    def literal(self, item: Any) -> str:
+        """Like `bind`, but numbers and tuples of them are spelled out, for the reader."""
+        if type(item) is int or (type(item) is float and math.isfinite(item)):
+            return f"({item!r})" if math.copysign(1, item) < 0 else repr(item)
+        if type(item) is tuple and all(type(part) is int for part in item):
+            return repr(item)
+        return self.bind(item)
+
+    def number(self, number: Any) -> str:
+        """A name that shows a NumPy scalar's or 0-d array's value, such as `f32_0p9`."""
+        stem = f"{number.dtype.kind}{8 * number.dtype.itemsize}_{number[()]!s}"
+        name = stem.translate(str.maketrans(".-", "pm", "+")) + "_" * (type(number) is np.ndarray)
+        self.objects.setdefault(name, number)
+        return name
+
+    def provide(self, item: Any, name: str) -> str:
+        """Make one of the compiler's own helpers available under its own name."""
+        assert self.objects.setdefault(name, item) is item
+        return name
+
+    def run(self, source: str) -> None:
+        exec(compile(source, "<tg.jit>", "exec"), self.objects)
+
+
+def indent(lines: list[str]) -> list[str]:
+    return [f"    {line}" if line else line for line in lines]
+
+
+def as_tuple(items: list[str]) -> str:
+    return f"({', '.join(items)}{',' * (len(items) == 1)})"

@@ -1,0 +1,113 @@
+"""What a traced function gets in place of an array or a number."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, NoReturn
+
+import numpy as np
+
+from tinygrad_lite.compiler.program import JitError, Node
+from tinygrad_lite.core.mode import current_mode
+from tinygrad_lite.core.primitive import PYTHON_NUMBERS
+from tinygrad_lite.protocol.convert import Array
+from tinygrad_lite.protocol.operand import Operand
+
+if TYPE_CHECKING:
+    from tinygrad_lite.compiler.tracer import Tracer
+
+_BRANCH = "Choose with np.where in place of `if`, and loop a fixed number of times."
+_INDEX = (
+    "Index a Value, as in tg.Value(table, requires_grad=False)[y], or pass the table as an "
+    "argument. For a size or a count, pass a Python int."
+)
+_LOOK = (
+    "Return it and look at it outside. Inside, keep to the supported NumPy functions, and update "
+    "weights with an optimiser or `p.data = p.detach() - lr * p.grad`."
+)
+
+
+def _refusal(what: str, remedy: str) -> Callable[..., NoReturn]:
+    def refuse(self: StandIn, *args: Any, **kwargs: Any) -> NoReturn:
+        self.tracer.refuse(
+            f"{what} would freeze numbers that change from call to call (they come from an "
+            f"argument, a Value or a random draw). {remedy}"
+        )
+
+    return refuse
+
+
+class StandIn(Operand):
+    """Acts as the plain array or number in `sample`, but never gives its numbers away."""
+
+    __slots__ = ("node", "sample", "tracer")
+    _tracked = False
+
+    def __init__(self, tracer: Tracer, node: Node, sample: Array) -> None:
+        self.tracer, self.node, self.sample = tracer, node, sample
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return self.node.kind  # so that `isinstance(x, np.ndarray)` takes the eager branch
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.node.shape
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.node.dtype
+
+    @property
+    def size(self) -> int:
+        return int(np.size(self.sample))
+
+    __bool__ = _refusal("`if`, `while` or bool()", _BRANCH)
+    __index__ = __int__ = _refusal("int(), or use as an index or a size,", _INDEX)
+    __float__ = __round__ = _refusal("float(), round() or a math function", _LOOK)
+    __format__ = __repr__ = _refusal("printing or formatting", _LOOK)
+    __reduce_ex__ = _refusal("copying or pickling", "Write x.copy().")
+    item = tolist = tobytes = _refusal(".item() or .tolist()", _LOOK)
+    __array__ = _refusal(
+        ".item(), .numpy(), .data, np.asarray, an unsupported NumPy function or indexing a plain "
+        "array",
+        f"{_LOOK} {_INDEX}",
+    )
+
+    def __setitem__(self, *ignored: Any) -> NoReturn:
+        self.tracer.refuse(
+            "an array cannot be changed in place. Write `x = x + u` for `x += u`, and np.where "
+            "for `x[i] = u`."
+        )
+
+    def _has_aliases(self) -> bool:
+        if self.shape:
+            self.__setitem__()
+        return False
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
+        if all(arg.__class__ in PYTHON_NUMBERS for arg in args):
+            # Unlike an operator, a ufunc turns Python numbers into NumPy's.
+            args = tuple(arg.astype(arg.dtype) if arg is self else arg for arg in args)
+        return super().__array_ufunc__(ufunc, method, *args, **kwargs)
+
+
+def _only_while_tracing(method: Callable[..., Any]) -> Callable[..., Any]:
+    def checked(self: StandIn, *args: Any, **kwargs: Any) -> Any:
+        self.tracer.require_own(self, current_mode().observer)
+        return method(self, *args, **kwargs)
+
+    return checked
+
+
+# With no tracer to catch it, an operation on a stand-in would dispatch to itself for ever.
+for _name, _method in list(vars(Operand).items()):
+    if _name.startswith("__") and callable(_method) and _name != "__hash__":
+        setattr(StandIn, _name, _only_while_tracing(getattr(StandIn, _name)))
+
+
+def escaped() -> JitError:
+    return JitError(
+        "jit: a traced array outlived its call, or went to another thread. A compiled function "
+        "cannot store results in attributes, lists or globals: return them."
+    )
