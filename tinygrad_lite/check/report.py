@@ -1,7 +1,9 @@
 """What `gradcheck` found."""
 
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
 
 Verdict = Literal["ok", "mismatch", "non-finite", "random", "unchecked"]
 
@@ -11,6 +13,10 @@ class Element(NamedTuple):
 
     name: str
     at: tuple[int, ...]
+
+    @staticmethod
+    def of(name: str, position: Any, shape: tuple[int, ...]) -> "Element":
+        return Element(name, tuple(map(int, np.unravel_index(position, shape))))
 
     def __str__(self) -> str:
         return f"{self.name}[{', '.join(map(str, self.at))}]" if self.at else self.name
@@ -37,7 +43,7 @@ class Report:
     mismatches: list[Mismatch] = field(default_factory=list)
     kinks: list[Element] = field(default_factory=list)
     unresolved: list[Element] = field(default_factory=list)
-    primitive: str | None = None  # the custom primitive whose rule is wrong
+    primitive: str | None = None  # the primitive whose rule is wrong
     notes: list[str] = field(default_factory=list)
 
     def __bool__(self) -> bool:
@@ -68,6 +74,13 @@ class GradcheckError(AssertionError):
     def __init__(self, report: Report) -> None:
         super().__init__(report)
         self.report = report
+
+
+def difference(claimed: float, right: float, source: str = "measured") -> str:
+    error = f"{abs(claimed - right):.2g}"
+    if 0 < abs(claimed - right) < abs(right):
+        error += f", or {100 * abs(claimed / right - 1):.3g}%"
+    return f"claimed {claimed + 0.0:.7g}, {source} {right + 0.0:.7g} (off by {error})"
 
 
 def listed(items: list[str] | list[Element], most: int = 6) -> str:

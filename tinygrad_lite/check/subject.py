@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from tinygrad_lite.check.report import Element
 from tinygrad_lite.check.sandbox import sandboxed
 from tinygrad_lite.core.backward import propagate, topological_order
 from tinygrad_lite.core.gradients import gradients
@@ -23,13 +24,16 @@ class Input:
     name: str
     leaf: Value  # the function reads this leaf, and each evaluation lends it other numbers
     by_hand: Any = None
+    epsilon: float = 0.0  # of the caller's float type, in which `by_hand` was worked out
 
 
 class Subject:
     """All the inputs lie end to end in `point`, and `spans` says where each one is."""
 
-    def __init__(self, call: Callable[[], Any], inputs: list[Input]) -> None:
-        self.call, self.inputs = call, inputs
+    def __init__(
+        self, f: Callable[..., Any], inputs: list[Input], args: Sequence[Any] = ()
+    ) -> None:
+        self.f, self.inputs, self.args = f, inputs, args
         self.point = np.concatenate([numbers_of(item.leaf).ravel() for item in inputs], dtype=float)
         self.ends = np.cumsum([item.leaf.size for item in inputs])
         self.spans = [
@@ -37,13 +41,18 @@ class Subject:
         ]
         self.work = 0.0  # the cost of one evaluation
 
+    def call(self) -> Array:
+        """An Input among the arguments stands for its plain numbers."""
+        args = (arg.leaf._data if isinstance(arg, Input) else arg for arg in self.args)
+        return joined(self.f(*map(private_copy, args)))
+
     @contextmanager
     def at(self, point: Array) -> Iterator[Any]:
         """The function's output, with the inputs set to `point` for the length of the block."""
         leaves = (item.leaf for item in self.inputs)
         parts = zip(leaves, self.spans, strict=True)
         with sandboxed((v, point[span].reshape(v.shape)[()]) for v, span in parts) as sandbox:
-            output = joined(self.call())
+            output = self.call()
             self.work = sandbox.work
             yield output
 
@@ -69,21 +78,33 @@ class Subject:
         seed, leaves = Value(weights), [item.leaf for item in self.inputs]
 
         def backward_pass() -> Any:
-            output = joined(self.call())
+            output = self.call()
             return gradients(output, leaves, seed.reshape(output.shape))
 
         return Subject(backward_pass, [*self.inputs, Input("the incoming grad", seed)])
 
-    def locate(self, position: int) -> tuple[int, tuple[int, ...]]:
-        """Which input holds this position of `point`, and at what index."""
-        which = int(np.searchsorted(self.ends, position, side="right"))
-        index = np.unravel_index(position - self.spans[which].start, self.inputs[which].leaf.shape)
-        return which, tuple(map(int, index))
+    def on_values(self) -> Subject:
+        """The same function, given Values where it was given plain numbers."""
+        args = [arg.leaf if isinstance(arg, Input) else arg for arg in self.args]
+        return Subject(self.f, self.inputs, args)
+
+    def owner(self, position: int) -> int:
+        """Which input holds this position of `point`."""
+        return int(np.searchsorted(self.ends, position, side="right"))
+
+    def element(self, position: int) -> Element:
+        item, span = self.inputs[self.owner(position)], self.spans[self.owner(position)]
+        return Element.of(item.name, position - span.start, item.leaf.shape)
 
 
 def numbers_of(data: Any, where: str = "gradcheck") -> Array:
     data = as_operand(data, where)
     return data._read() if isinstance(data, Value) else data
+
+
+def epsilon_of(numbers: Array) -> float:
+    """The relative spacing of these numbers. Integers count as float64."""
+    return float(np.finfo(numbers.dtype if numbers.dtype.kind == "f" else float).eps)
 
 
 def joined(output: Any) -> Array:
@@ -105,26 +126,24 @@ def subject_of(f: Callable[..., Any], args: tuple[Any, ...], wrt: Any, grads: An
     names = _argument_names(f, args)
     held = _held_leaves(wrt)
     by_hand = _one_each(grads, [*names, *held])
-    inputs, readers = [], []
+    inputs, passed = [], []
     for name, arg, gradient in zip(names, args, by_hand, strict=False):
         if _is_constant(arg) if grads is None else gradient is None:
-            readers.append(lambda arg=arg: private_copy(arg))
+            passed.append(arg)
             continue
-        leaf = Value(numbers_of(arg, f"gradcheck: {name}"), name, dtype=np.float64)
-        inputs.append(Input(name, leaf, gradient))
-        if grads is None or isinstance(arg, Value):
-            readers.append(lambda leaf=leaf: leaf)
-        else:
-            readers.append(lambda leaf=leaf: private_copy(leaf._data))
+        numbers = numbers_of(arg, f"gradcheck: {name}")
+        leaf = Value(numbers, name, dtype=np.float64)
+        inputs.append(Input(name, leaf, gradient, epsilon_of(numbers)))
+        passed.append(leaf if grads is None or isinstance(arg, Value) else inputs[-1])
     for (name, leaf), gradient in zip(held.items(), by_hand[len(args) :], strict=True):
         if grads is None or gradient is not None:
-            inputs.append(Input(name, leaf, gradient))
+            inputs.append(Input(name, leaf, gradient, epsilon_of(leaf)))
     if not inputs:
         raise ValueError(
             "gradcheck has nothing to check. Pass the function's inputs after it, as in "
             "gradcheck(f, x), or the Values that it uses, as in gradcheck(f, wrt=model)."
         )
-    return Subject(lambda: f(*(read() for read in readers)), inputs)
+    return Subject(f, inputs, passed)
 
 
 def _is_constant(arg: Any) -> bool:

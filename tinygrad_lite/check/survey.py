@@ -7,13 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from tinygrad_lite.check.differences import CLOSE, Slope, measure
-from tinygrad_lite.check.subject import Subject
+from tinygrad_lite.check.subject import Subject, epsilon_of
 from tinygrad_lite.protocol.convert import Array
 
 RESOLUTION = 5e-4  # a slope is resolved if its error is this fraction of it: 0.1% off then shows
 NEGLIGIBLE = 1e-7  # with no gradient to compare it to, an error this small still shows flatness
 DIRECTIONS = 2  # for each large input
-EPSILON = float(np.finfo(float).eps)
 
 
 class Probe(NamedTuple):
@@ -33,25 +32,26 @@ class Survey:
     """
 
     def __init__(
-        self, subject: Subject, point: Array, weights: Array, claimed: Array, rounding: Array
+        self, subject: Subject, point: Array, weights: Array, claimed: Array, rounding: Array = 0.0
     ) -> None:
         self.subject, self.point, self.weights = subject, point, weights
-        self.claimed, self.rounding = claimed, rounding
-        output = subject.values(point).ravel()
-        self.epsilon = float(np.finfo(output.dtype).eps) if output.dtype.kind == "f" else EPSILON
-        self.centre, self.magnitudes = output.astype(float), abs(weights)
+        self.claimed, self.rounding = claimed, np.broadcast_to(rounding, point.shape)
+        output = subject.values(point)
+        self.shape, self.epsilon = output.shape, epsilon_of(output)
+        self.centre, self.magnitudes = output.ravel().astype(float), abs(weights)
         self.largest = abs(claimed).max(axis=1)
         self.random = np.random.default_rng(0)
         self.elements: dict[int, Probe] = {}
         self.directions: list[tuple[int, Probe]] = []  # each with a position that it moves
+        self.skipped: list[Array] = []  # inputs on kinks, where directions prove nothing
 
     def element(self, position: int) -> Probe:
         if position not in self.elements:
             self.elements[position] = self.along(np.array([position]), np.ones(1))
         return self.elements[position]
 
-    def sample(self, positions: Array) -> bool:
-        """Check a large input. False if it sits on kinks, where directions prove nothing."""
+    def sample(self, positions: Array) -> None:
+        """Check a large input at its most unusual elements, and along random directions."""
         numbers, claims = abs(self.point[positions]), abs(self.claimed[-1, positions])
         unusual = positions[[numbers.argmin(), numbers.argmax(), claims.argmax()]]
         failed = any(self.element(position).wrong.any() for position in unusual)
@@ -59,24 +59,26 @@ class Survey:
             direction = random_weights(self.random, positions.size)
             probe = self.along(positions, direction)
             if probe.slope.kink.any():
-                return False
-            self.directions.append((positions[0], probe))
-            if failed := probe.wrong.any():
-                self.narrow_down(positions, direction)
+                self.skipped.append(positions)
+                return
+            failed = probe.wrong.any()
+            # One wrong element says more than the direction that led to it.
+            if not (failed and self.narrow_down(positions, direction).wrong.any()):
+                self.directions.append((positions[0], probe))
+            if failed:
                 break
         if failed:  # a few more elements show the pattern of the slip
             for position in self.random.choice(positions, 8):
                 self.element(position)
-        return True
 
-    def narrow_down(self, positions: Array, direction: Array) -> None:
+    def narrow_down(self, positions: Array, direction: Array) -> Probe:
         """Halve a direction that failed until one element is left."""
         while positions.size > 1:
             half = positions.size // 2
             in_first = self.along(positions[:half], direction[:half]).wrong.any()
             keep = slice(half) if in_first else slice(half, None)
             positions, direction = positions[keep], direction[keep]
-        self.element(positions[0])
+        return self.element(positions[0])
 
     def along(self, positions: Array, direction: Array) -> Probe:
         move = np.zeros(self.point.size)
@@ -100,7 +102,7 @@ class Survey:
 
     def size_around(self, position: int) -> float:
         """A zero has no scale of its own, so it takes that of its input."""
-        span = self.subject.spans[self.subject.locate(position)[0]]
+        span = self.subject.spans[self.subject.owner(position)]
         return float(abs(self.point[span]).max()) or 1.0
 
     def change(self, move: Array) -> tuple[Array, Array]:

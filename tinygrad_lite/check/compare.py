@@ -1,0 +1,160 @@
+"""`compare_gradients`: marking a backward pass that was derived by hand, step by step."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from tinygrad_lite.check.paths import path_slip
+from tinygrad_lite.check.report import Element, difference, listed
+from tinygrad_lite.check.slips import pattern_slip, shape_slip
+from tinygrad_lite.check.subject import epsilon_of, numbers_of
+from tinygrad_lite.core.backward import seed_for, send_back, topological_order
+from tinygrad_lite.core.shares import Deferred
+from tinygrad_lite.core.value import Value
+from tinygrad_lite.nn.module import Module
+from tinygrad_lite.protocol.convert import Array
+
+
+@dataclass
+class Step:
+    """One gradient. A consequence is off only because the steps before it were."""
+
+    name: str
+    right: Array
+    status: Literal["right", "wrong", "consequence"] = "right"
+    description: str = ""
+    slip: str | None = None
+
+
+@dataclass(repr=False)
+class Comparison:
+    """The steps in the order of the backward pass. True if all are right."""
+
+    steps: list[Step]
+
+    @property
+    def first_wrong(self) -> Step | None:
+        return next((step for step in self.steps if step.status == "wrong"), None)
+
+    def __bool__(self) -> bool:
+        return self.first_wrong is None
+
+    def __repr__(self) -> str:
+        wrong = [step.name for step in self.steps if step.status == "wrong"]
+        lines = [f"All {len(self.steps)} step(s) are right."]
+        if wrong:
+            others = f" Also wrong in their own right: {listed(wrong[1:])}." if wrong[1:] else ""
+            lines = [f"The first wrong step is {wrong[0]}.{others}"]
+        width = max(len(step.name) for step in self.steps)
+        for step in self.steps:
+            mark = "WRONG" if step.status == "wrong" else step.status
+            lines.append(f"{step.name:{width}}  {mark} {step.description}".rstrip())
+            if step.slip:
+                lines.append(f"{'':{width}}  Likely slip: {step.slip}.")
+        return "\n  ".join(lines)
+
+
+@np.errstate(all="ignore")
+def compare_gradients(
+    output: Value,
+    by_hand: Mapping[Value, Any],
+    *,
+    grad: Any = None,
+    names: Mapping[str, Any] | Module | None = None,
+    rtol: float = 1e-5,
+) -> Comparison:
+    """Mark `{value: its gradient, ...}` against the engine's backward pass, changing nothing.
+
+    grad   the gradient that arrives at an `output` of several elements
+    names  a dict such as `locals()`, or a Module, for Values that have no name
+    rtol   the relative error allowed; 1e-2 suits three digits worked on paper
+    """
+    seed = seed_for(output, grad, "compare_gradients")
+    order = topological_order(output)
+    named = names.named_parameters() if isinstance(names, Module) else (names or {}).items()
+    labels = {value: value.name or name for name, value in named if isinstance(value, Value)}
+    claims = _claims(by_hand, set(order), labels)
+
+    right = _backward(order, seed, lambda node, total: total)
+    # Jiggling every gradient shows how much rounding each is open to, cancellation included.
+    jiggle = max(map(epsilon_of, [*claims.values(), *right.values()])) ** 0.75
+    draw = np.random.default_rng(0).uniform
+    jiggled = _backward(order, seed, lambda node, g: g * (1 + jiggle * draw(-1, 1, g.shape)))
+    # Going on from each claim shows what the next should be, were its own step done right.
+    usable = {node: claim for node, claim in claims.items() if claim.size == node.size}
+    carried = _backward(order, seed, lambda node, g: usable.get(node, g).reshape(node.shape))
+    totals = carried | {node: claim.reshape(node.shape) for node, claim in usable.items()}
+
+    def gaps(node: Value, expected: Array) -> Array:
+        noise = abs(jiggled[node] - right[node]) + jiggle * abs(expected)
+        allowed = rtol * abs(expected) + np.max(noise, initial=0, where=np.isfinite(noise))
+        gap = abs(claims[node] - expected)
+        agrees = (claims[node] == expected) | ((gap <= allowed) & np.isfinite(gap))
+        return np.where(agrees, 0, np.nan_to_num(gap, nan=np.inf))
+
+    def mark(node: Value, causes: list[str]) -> Step:
+        step, claim, expected = Step(labels[node], right[node]), claims[node], carried[node]
+        if claim.shape != node.shape:
+            step.status, step.slip = "wrong", shape_slip(claim.shape, node.shape)
+            step.description = f"shape {claim.shape}, should be {node.shape}"
+        elif not gaps(node, step.right).any():
+            return step
+        elif causes and not gaps(node, expected).any():
+            step.status, step.description = "consequence", f"of {listed(causes)}"
+        else:
+            worst = Element.of(step.name, gaps(node, expected).argmax(), node.shape)
+            given = f"even given your {listed(causes)}, " if causes else ""
+            numbers = difference(claim[worst.at], expected[worst.at], "should be")
+            step.status, step.description = "wrong", f"{given}at {worst}: {numbers}"
+            near = max(rtol, 1e-4)
+            step.slip = pattern_slip(claim, expected, node.ndim, near) or path_slip(
+                node, claim - expected, order, totals, claims, labels, near
+            )
+        return step
+
+    steps = []
+    behind: dict[Value, dict[str, None]] = {}  # the wrong steps that reach each node, in order
+    for node in reversed(order):
+        causes = behind.pop(node, {})
+        if node in claims:
+            steps.append(mark(node, list(causes)))
+            if steps[-1].status != "consequence":
+                causes = {} if steps[-1].status == "right" else causes | {steps[-1].name: None}
+        for position in node._tracked_at if causes else ():
+            behind.setdefault(node._inputs[position], {}).update(causes)
+    return Comparison(steps)
+
+
+def _claims(by_hand: Any, graph: set[Value], labels: dict[Value, str]) -> dict[Value, Array]:
+    if not (isinstance(by_hand, Mapping) and by_hand):
+        raise TypeError("compare_gradients takes a dict from Values to gradients: {w: dw, b: db}")
+    claims = {}
+    for number, (value, claim) in enumerate(by_hand.items(), 1):
+        if not isinstance(value, Value):
+            raise TypeError(f"compare_gradients: each key is a Value itself, not {value!r}")
+        name = labels.setdefault(value, value.name or f"entry {number}")
+        if value not in graph:
+            raise ValueError(
+                f"compare_gradients: the output was not computed from {name}, or {name} is not "
+                "tracked. Use the Values of the same forward pass."
+            )
+        claims[value] = numbers_of(claim, f"compare_gradients: the gradient of {name}")
+        if claims[value].dtype.kind != "f":
+            claims[value] = claims[value].astype(float)
+    return claims
+
+
+def _backward(
+    order: list[Value], seed: Array, passed_on: Callable[[Value, Array], Array]
+) -> dict[Value, Array]:
+    """What arrives at each node, when each hands on `passed_on(node, what arrived)`."""
+    totals = {order[-1]: seed}
+    for node in reversed(order):
+        if isinstance(totals[node], Deferred):
+            totals[node] = totals[node].dense()
+        if node._tracked_at:
+            grad = passed_on(node, totals[node])
+            send_back(node, grad, totals, node._tracked_at, node._data, node._args)
+    return totals
