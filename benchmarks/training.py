@@ -1,0 +1,102 @@
+"""Time a whole training step beside the peers: `python -m benchmarks.training [WORKLOAD ...]`.
+
+Each engine has a process of its own. They take turns, and the median of the turns is quoted. All
+start from the same weights and batches, and must agree on the loss before they are timed.
+"""
+
+import argparse
+import itertools
+import math
+import multiprocessing
+import statistics
+import subprocess
+import sys
+import time
+
+from benchmarks.engines import ENGINES, OURS, engines_for
+from benchmarks.workloads import WORKLOADS
+
+TURN_SECONDS = 0.1
+
+
+def as_float(loss):
+    """Reading the loss also waits for JAX, which works in the background."""
+    return loss.item() if hasattr(loss, "item") else loss.data
+
+
+def serve(engine, workload, pipe):
+    step, batches = ENGINES[engine](WORKLOADS[workload])
+    batches = itertools.cycle(batches)
+
+    def seconds_per_step(count):
+        start = time.perf_counter()
+        for arguments in itertools.islice(batches, count):
+            loss = step(*arguments)
+        as_float(loss)
+        return (time.perf_counter() - start) / count
+
+    first = seconds_per_step(1)
+    third_loss = [as_float(step(*next(batches))) for _ in range(2)][-1]
+    count = math.ceil(TURN_SECONDS / seconds_per_step(2))
+    pipe.send((first, third_loss))
+    while pipe.recv():
+        count = math.ceil(TURN_SECONDS / seconds_per_step(count // 4 + 1))  # also warms up
+        pipe.send(seconds_per_step(count))
+
+
+def compare(workload, engines, turns):
+    context = multiprocessing.get_context("spawn")
+    pipes, first, losses, processes = {}, {}, {}, []
+    for engine in engines:
+        pipes[engine], theirs = context.Pipe()
+        processes.append(context.Process(target=serve, args=(engine, workload, theirs)))
+        processes[-1].start()
+        theirs.close()
+        first[engine], losses[engine] = pipes[engine].recv()
+    times = {engine: [] for engine in engines}
+    for _, engine in itertools.product(range(turns), engines):
+        time.sleep(0.1)  # lets the last engine's BLAS threads stop spinning
+        pipes[engine].send(True)
+        times[engine].append(pipes[engine].recv())
+    for pipe, process in zip(pipes.values(), processes, strict=True):
+        pipe.send(False)
+        process.join()
+
+    has_dropout = workload == "cnn"  # each engine draws masks of its own
+    if not has_dropout and not math.isclose(min(losses.values()), max(losses.values()), rel_tol=1e-3):
+        raise SystemExit(f"{workload}: the engines disagree on the loss: {losses}")
+    median = {engine: statistics.median(each) for engine, each in times.items()}
+    print(f"\n{workload}")
+    for engine in engines:
+        peers = [peer for peer in engines if peer not in OURS and engine in OURS]
+        ratios = "  ".join(f"{median[peer] / median[engine]:.2f}x {peer}" for peer in peers)
+        print(f"  {engine:14}{median[engine] * 1e6:10.1f} us   first {first[engine]:6.3f} s   {ratios}")
+
+
+def compare_imports(turns):
+    def seconds(module):
+        code = f"import time; t = time.perf_counter(); import {module}; print(time.perf_counter() - t)"
+        return float(subprocess.check_output([sys.executable, "-c", code]))
+
+    pairs = [(seconds("numpy"), seconds("tinygrad_lite")) for _ in range(3 * turns)]
+    numpy, ours = map(statistics.median, zip(*pairs, strict=True))
+    print(f"\nimport: {ours * 1e3:.0f} ms, {ours / numpy:.2f} times NumPy's {numpy * 1e3:.0f} ms")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    everything = [*WORKLOADS, "import"]
+    parser.add_argument("workloads", nargs="*", default=everything, help=", ".join(everything))
+    parser.add_argument("--skip", nargs="+", default=[], choices=ENGINES, help="engines to leave out")
+    parser.add_argument("--turns", type=int, default=7)
+    options = parser.parse_args()
+    for name in options.workloads:
+        if name == "import":
+            compare_imports(options.turns)
+        else:
+            engines = [e for e in engines_for(name, WORKLOADS[name]) if e not in options.skip]
+            compare(name, engines, options.turns)
+
+
+if __name__ == "__main__":
+    main()
