@@ -102,6 +102,13 @@ def broadcasting(count):
 case("sigmoid", scipy.special.expit)(broadcasting(1))
 case("relu", lambda x: x * (x > 0))(broadcasting(1))
 case("softplus", lambda x: np.logaddexp(0, x))(broadcasting(1))
+case("silu", lambda x: x / (1 + np.exp(-x)))(broadcasting(1))
+case("gelu", lambda x: x * scipy.special.ndtr(x))(broadcasting(1))
+case("isclose", np.isclose)(broadcasting(2))
+case("round", np.round)(lambda rng: ([numbers(rng, some_shape(rng))], {"decimals": 1}))
+case("polygamma", lambda x, n: scipy.special.polygamma(n, x))(
+    lambda rng: ([numbers(rng, some_shape(rng), 1, 3, False)], {"n": pick(rng, [1, 2])})
+)
 case("clip", np.clip)(broadcasting(3))
 case("zero_nan", lambda result, factor: result)(lambda rng: ([numbers(rng, (2, 3))] * 2, {}))
 case("astype", np.asarray)(
@@ -128,7 +135,7 @@ def along_one_axis(**static):
     return draw
 
 
-for _name in ("sum", "mean", "max", "min", "all", "any", "count_nonzero"):
+for _name in ("sum", "mean", "max", "min", "all", "any"):
     case(_name, getattr(np, _name))(along_axes)
 for _name in ("argmax", "argmin"):
     case(_name, getattr(np, _name))(along_one_axis(keepdims=False))
@@ -224,6 +231,77 @@ def _matmul(rng):
 def _linear(rng):
     n, k, m = some_shape(rng, 3)
     return [numbers(rng, shape) for shape in ((n, k), (m, k), (m,))], {}
+
+
+def with_zeros(draw):
+    def draw_with_zeros(rng):
+        (x,), static = draw(rng)
+        return [np.where(rng.random(x.shape) < 0.2, 0.0, x)], static
+
+    return draw_with_zeros
+
+
+def rows(rng):
+    return [numbers(rng, (*some_shape(rng, 0, 1), rng.integers(1, 7)), high=1.4)], {}
+
+
+case("cumsum", np.cumsum)(along_one_axis())
+case("cumprod", np.cumprod)(with_zeros(lambda rng: (rows(rng)[0], {"axis": pick(rng, [0, -1])})))
+case("prod", lambda x: np.prod(x, -1))(with_zeros(rows))
+case("sort", np.sort)(rows)
+case("argsort", np.argsort)(along_one_axis(kind=None))
+case("searchsorted", np.searchsorted)(
+    lambda rng: ([np.sort(numbers(rng, 4)), numbers(rng, some_shape(rng))], {"side": "right"})
+)
+case("norm", lambda x, **how: np.sqrt(np.sum(x**2, **how)))(along_axes)
+case("unit", lambda x, axis: abs(x).max(axis, keepdims=True))(along_one_axis())
+case("without_slope", lambda x, mask: x)(lambda rng: ([numbers(rng, 3), np.zeros(3, bool)], {}))
+
+
+@case("share_ties", lambda x, keys: np.average(
+    np.broadcast_to(x[:, None], (2, 4, 4)), -1, keys[:, None] == keys[..., None]
+))  # fmt: skip
+def _share_ties(rng):
+    return [numbers(rng, (2, 4)), np.sort(rng.integers(0, 3, (2, 4)))], {}
+
+
+@case("convolve", np.convolve)
+def _convolve(rng):
+    return [numbers(rng, n) for n in rng.integers(1, 6, 2)], {"mode": pick(rng, ["full", "valid"])}
+
+
+def matrices(rng):
+    """Not symmetric, but either triangle is positive definite with eigenvalues well apart."""
+    n = rng.integers(1, 4)
+    return [
+        numbers(rng, (*some_shape(rng, 0, 1), n, n), 0.1, 0.4) + np.diag(range(1, 2 * n, 2))
+    ], {}
+
+
+def _minors(a):
+    n = a.shape[-1]
+    signed = [
+        (-1) ** (i + j) * np.linalg.det(np.delete(np.delete(a, i, -2), j, -1))
+        for i, j in np.ndindex(n, n)
+    ]
+    return np.stack(signed, -1).reshape(a.shape)
+
+
+def _eigh(a):
+    values, vectors = np.linalg.eigh(a)
+    return np.concatenate([values[..., None, :], vectors], -2)
+
+
+for _name in ("inv", "det", "slogdet", "cholesky"):
+    case(_name, getattr(np.linalg, _name))(matrices)
+case("cofactors", _minors)(matrices)
+case("eigh", _eigh)(matrices)
+
+
+@case("solve", np.linalg.solve)
+def _solve(rng):
+    (a,), static = matrices(rng)
+    return [a, numbers(rng, (*shape_within(rng, a.shape[:-2]), a.shape[-1], 2))], static
 
 
 for _name, _module in itertools.product(PRIMITIVES, (np, scipy.special)):

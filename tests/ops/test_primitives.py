@@ -89,6 +89,7 @@ def check_float32(name, inputs, static):
             assert leaf.grad.dtype == grad.dtype == np.float32
 
 
+@np.errstate(all="ignore")  # as in the backward pass
 def check_nothing_is_written(name, inputs, static):
     """A write to a read-only array raises."""
     op = PRIMITIVES[name]

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from tinygrad_lite.core.primitive import Primitive
-from tinygrad_lite.ops.arithmetic import scale, where
+from tinygrad_lite.ops.arithmetic import as_float, scale, where
 from tinygrad_lite.ops.reductions import AXIS_REMEDY, Axis, with_axes_kept
 from tinygrad_lite.ops.registry import declare
-from tinygrad_lite.ops.special import normal_cdf
-from tinygrad_lite.protocol.convert import Array, as_operand
+from tinygrad_lite.ops.special import normal_cdf, normal_pdf
+from tinygrad_lite.protocol.convert import Array
 from tinygrad_lite.protocol.dispatch import Function, implements, refuse_pytorch_keywords
 
 
@@ -24,8 +24,7 @@ def _public(function: Function) -> Function:
     def call(x: Any, *args: Any, **kwargs: Any) -> Any:
         if kwargs:
             refuse_pytorch_keywords(name, kwargs)
-        x = as_operand(x, name)
-        return function(x if x.dtype.kind == "f" else x.astype(np.float64), *args, **kwargs)
+        return function(as_float(x, name), *args, **kwargs)
 
     return implements(name)(call)  # type: ignore[return-value]
 
@@ -41,6 +40,11 @@ def _at_least(x: Array, floor: Array) -> Array:
     return np.maximum(x, floor)
 
 
+@functools.cache
+def _largest(dtype: Any, sign: int) -> Any:
+    return sign * np.finfo(dtype).max
+
+
 def _sigmoid(x: Array) -> Array:
     small = np.exp(-abs(x))  # 1/(1 + e⁻ˣ) on the right, eˣ/(1 + eˣ) on the left
     return _at_least(small, x >= 0) / (1 + small)
@@ -53,6 +57,22 @@ softplus_op = _activation(
     "softplus",
     lambda x: _at_least(x, 0) + np.log1p(np.exp(-abs(x))),
     lambda grad, out, x: grad * sigmoid_op(x),
+)
+
+
+def _silu_rule(grad: Array, out: Array, x: Array) -> Array:
+    gate = sigmoid_op(x)
+    return grad * (gate + scale(x, gate * (1 - gate)))
+
+
+# As plain products, these two would be ∞·0 at an infinite input.
+silu_op = _activation(
+    "silu", lambda x: _at_least(x, _largest(x.dtype, -1)) * _sigmoid(x), _silu_rule
+)
+gelu_op = _activation(
+    "gelu",
+    lambda x: _at_least(x, _largest(x.dtype, -1)) * normal_cdf(x),
+    lambda grad, out, x: grad * (normal_cdf(x) + scale(x, normal_pdf(x))),
 )
 
 
@@ -77,18 +97,19 @@ def leaky_relu(x: Array, negative_slope: Array = 0.01) -> Any:
 @_public
 def silu(x: Array) -> Any:
     """x · sigmoid(x)."""
-    return x * sigmoid_op(x)
+    return silu_op(x)
 
 
 @_public
 def gelu(x: Array, approximate: str = "none") -> Any:
     """x · Φ(x), with Φ the normal distribution function. `approximate="tanh"` is quicker."""
     if approximate == "none":
-        return x * normal_cdf(x)
+        return gelu_op(x)
     if approximate != "tanh":
         raise ValueError(f"gelu: approximate is 'none' or 'tanh', not {approximate!r}")
-    bounded = np.clip(x, -100, 100)  # the sigmoid is flat by then, and the cube cannot overflow
-    return x * sigmoid_op(math.sqrt(8 / math.pi) * bounded * (1 + 0.044715 * bounded * bounded))
+    bounded = np.clip(x, -30, 30)  # the gate is flat by then, and the cube cannot overflow
+    gate = sigmoid_op(math.sqrt(8 / math.pi) * bounded * (1 + 0.044715 * bounded * bounded))
+    return where(x < 30, bounded * gate, x)
 
 
 @_public
@@ -100,11 +121,6 @@ def softplus(x: Array) -> Any:
 def _shift(x: Array, peak: Array) -> Array:
     """Move the largest element to 0, so that exp cannot overflow. −∞ − (−∞) would be NaN."""
     return x - np.maximum(peak, _largest(x.dtype, -1))
-
-
-@functools.cache
-def _largest(dtype: Any, sign: int) -> Any:
-    return sign * np.finfo(dtype).max
 
 
 def _total(powers: Array, axis: Axis) -> Array:
@@ -146,8 +162,8 @@ log_softmax_op = declare(
 logsumexp_op = declare(
     "logsumexp",
     _logsumexp,
-    lambda grad, out, x, axis, keepdims: (
-        with_axes_kept(grad, x, axis, keepdims) * softmax_op(x, axis=axis)
+    lambda grad, out, x, axis, keepdims: scale(
+        softmax_op(x, axis=axis), with_axes_kept(grad, x, axis, keepdims)
     ),
     fused=True,
     remedy=AXIS_REMEDY,
@@ -170,3 +186,10 @@ def log_softmax(x: Array, axis: Axis = -1) -> Any:
 def logsumexp(x: Array, axis: Axis = None, keepdims: bool = False) -> Any:
     """log(sum(exp(x))), a smooth maximum."""
     return logsumexp_op(x, axis=axis, keepdims=keepdims)
+
+
+implements("scipy.special.expit")(sigmoid)
+implements("scipy.special.log_expit")(lambda x: -softplus(-as_float(x, "log_expit")))
+implements(np.logaddexp.reduce)(
+    lambda array, axis=0, keepdims=False: logsumexp(array, axis, keepdims)
+)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from tinygrad_lite.ops.registry import declare, elementwise
+from tinygrad_lite.ops.shapes import hollow
 from tinygrad_lite.protocol.convert import Array
 from tinygrad_lite.protocol.dispatch import implements
 
@@ -27,15 +28,48 @@ for _connective in (np.logical_and, np.logical_or, np.logical_xor, np.logical_no
     elementwise(_connective)
 for _predicate in (np.isnan, np.isinf, np.isfinite, np.signbit):
     elementwise(_predicate)
+implements(np.isposinf)(lambda x: x == np.inf)
+implements(np.isneginf)(lambda x: x == -np.inf)
+implements(np.isreal)(lambda x: np.ones(x.shape, bool))
+implements(np.iscomplex)(lambda x: np.zeros(x.shape, bool))
+implements(np.isrealobj)(lambda x: True)
+implements(np.iscomplexobj)(lambda x: False)
+
+isclose = declare("isclose", np.isclose, elementwise=True)
+
+
+@implements(np.isclose)
+def _isclose(
+    a: Array, b: Array, rtol: Array = 1e-5, atol: Array = 1e-8, equal_nan: bool = False
+) -> Any:
+    return isclose(a, b, rtol, atol, equal_nan=equal_nan)
+
+
+@implements(np.allclose)
+def _allclose(*args: Any, **kwargs: Any) -> Any:
+    return _isclose(*args, **kwargs).all()
+
+
+@implements(np.array_equal)
+def _array_equal(a1: Array, a2: Array, equal_nan: bool = False) -> Any:
+    return np.shape(a1) == np.shape(a2) and _allclose(a1, a2, 0, 0, equal_nan)
+
+
+# The length of these answers depends on the numbers, so they cannot be primitives.
+implements(np.nonzero)(lambda a: np.nonzero(np.asarray(a != 0)))
+implements(np.flatnonzero)(lambda a: np.flatnonzero(np.asarray(a != 0)))
+implements(np.argwhere)(lambda a: np.argwhere(np.asarray(a != 0)))
 
 implements(np.shape)(lambda a: a.shape)
 implements(np.ndim)(lambda a: a.ndim)
-implements(np.size)(lambda a, axis=None: a.size if axis is None else a.shape[axis])
+implements(np.size)(lambda a, axis=None: np.size(hollow(a), axis))
 
 
 @implements(np.result_type)
 def _result_type(*arrays_and_dtypes: Any) -> Any:
-    return np.result_type(*(x.dtype if hasattr(x, "_tracked") else x for x in arrays_and_dtypes))
+    return np.result_type(
+        *(x if isinstance(x, type) else getattr(x, "dtype", x) for x in arrays_and_dtypes)
+    )
 
 
 def _require(holds: Array, *evidence: Array, complaint: Callable[..., str]) -> Array:

@@ -1,17 +1,22 @@
-"""Matrix products, which run in BLAS."""
+"""Products of vectors, matrices and tensors. Their sums run in BLAS."""
 
+import functools
+import math
 import operator
+from typing import Any
 
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
 
 from tinygrad_lite.ops.registry import declare
-from tinygrad_lite.protocol.convert import Array
+from tinygrad_lite.ops.shapes import reshaped, transposed
+from tinygrad_lite.protocol.convert import Array, as_operand
 from tinygrad_lite.protocol.dispatch import implements
 
 
 def _rows(x: Array) -> Array:
     """All batch axes folded into the rows of one matrix."""
-    return x if x.ndim == 2 else x.reshape(int(np.prod(x.shape[:-1])), x.shape[-1])
+    return x if x.ndim == 2 else x.reshape(math.prod(x.shape[:-1]), x.shape[-1])
 
 
 # NumPy treats a vector as a row on the left and a column on the right, then drops that axis.
@@ -33,7 +38,7 @@ def _matmul_right_rule(grad: Array, out: Array, a: Array, b: Array) -> Array:
     return a.swapaxes(-1, -2) @ grad
 
 
-matmul = implements(np.matmul)(
+matmul = implements(np.matmul, np.linalg.matmul)(
     declare(
         "matmul",
         operator.matmul,
@@ -53,3 +58,79 @@ linear = declare(
     fused=True,
     remedy="The input needs as many columns as the weight has.",
 )
+
+
+@implements(np.tensordot, np.linalg.tensordot)
+def _tensordot(a: Array, b: Array, axes: Any = 2) -> Any:
+    a, b = as_operand(a, "tensordot"), as_operand(b, "tensordot")
+    if not np.iterable(axes):
+        axes = (range(-axes, 0), range(axes))
+    of_a, of_b = (normalize_axis_tuple(n, x.ndim) for n, x in zip(axes, (a, b), strict=True))
+    lengths = [a.shape[at] for at in of_a]
+    if lengths != [b.shape[at] for at in of_b]:
+        raise ValueError(
+            f"cannot sum products over axes {of_a} of shape {a.shape} and axes {of_b} of shape "
+            f"{b.shape}: their lengths must be equal. Transpose one input."
+        )
+    a = transposed(a, [*[at for at in range(a.ndim) if at not in of_a], *of_a])
+    b = transposed(b, [*of_b, *[at for at in range(b.ndim) if at not in of_b]])
+    rows, columns, k = a.shape[: a.ndim - len(of_a)], b.shape[len(of_b) :], math.prod(lengths)
+    product = matmul(reshaped(a, (math.prod(rows), k)), reshaped(b, (k, math.prod(columns))))
+    return reshaped(product, rows + columns)
+
+
+@implements(np.dot)
+def _dot(a: Array, b: Array) -> Any:
+    a, b = as_operand(a, "dot"), as_operand(b, "dot")
+    if not (a.ndim and b.ndim):
+        return a * b
+    return matmul(a, b) if b.ndim <= 2 else _tensordot(a, b, (-1, -2))
+
+
+@implements(np.inner)
+def _inner(a: Array, b: Array) -> Any:
+    a, b = as_operand(a, "inner"), as_operand(b, "inner")
+    return _tensordot(a, b, (-1, -1)) if a.ndim and b.ndim else a * b
+
+
+def _flat(a: Array) -> Array:
+    a = as_operand(a, "a product")
+    return reshaped(a, (a.size,))
+
+
+implements(np.vdot)(lambda a, b: matmul(_flat(a), _flat(b)))
+implements(np.outer, np.linalg.outer)(lambda a, b: _flat(a)[:, None] * _flat(b))
+implements(np.linalg.multi_dot)(lambda arrays: functools.reduce(matmul, arrays))
+
+
+@implements(np.vecdot, np.linalg.vecdot)
+def _vecdot(x1: Array, x2: Array, *, axis: int = -1) -> Any:
+    a, b = (np.moveaxis(as_operand(x, "vecdot"), axis, -1) for x in (x1, x2))
+    return matmul(a[..., None, :], b[..., None])[..., 0, 0]
+
+
+@implements(np.kron)
+def _kron(a: Array, b: Array) -> Any:
+    a, b = as_operand(a, "kron"), as_operand(b, "kron")
+    pairs = list(
+        zip((1,) * (b.ndim - a.ndim) + a.shape, (1,) * (a.ndim - b.ndim) + b.shape, strict=True)
+    )
+    outer = a.reshape([n for m, _ in pairs for n in (m, 1)])
+    inner = b.reshape([n for _, m in pairs for n in (1, m)])
+    return (outer * inner).reshape([m * n for m, n in pairs])
+
+
+@implements(np.cross, np.linalg.cross)
+def _cross(
+    a: Array, b: Array, axisa: int = -1, axisb: int = -1, axisc: int = -1, axis: int | None = None
+) -> Any:
+    if axis is not None:
+        axisa = axisb = axisc = axis
+    a, b = as_operand(a, "cross"), as_operand(b, "cross")
+    if (a.shape[axisa], b.shape[axisb]) != (3, 3):
+        raise ValueError(
+            f"cross needs vectors of length 3, but the shapes are {a.shape} and {b.shape}. "
+            "In the plane, write a[..., 0] * b[..., 1] - a[..., 1] * b[..., 0]."
+        )
+    (a0, a1, a2), (b0, b1, b2) = np.moveaxis(a, axisa, 0), np.moveaxis(b, axisb, 0)
+    return np.stack([a1 * b2 - a2 * b1, a2 * b0 - a0 * b2, a0 * b1 - a1 * b0], axisc)

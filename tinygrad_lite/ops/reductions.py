@@ -10,7 +10,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from tinygrad_lite.core.primitive import Rule
 from tinygrad_lite.ops.arithmetic import scale
 from tinygrad_lite.ops.registry import declare
-from tinygrad_lite.ops.shapes import broadcast_to
+from tinygrad_lite.ops.shapes import broadcast_to, reshaped, transposed
 from tinygrad_lite.protocol.convert import Array
 from tinygrad_lite.protocol.dispatch import implements
 
@@ -36,13 +36,34 @@ def count(x: Array, axis: Axis) -> int:
     return x.size if axis is None else math.prod(x.shape[at] for at in reduced_axes(x, axis))
 
 
+def over_last_axis(reduce: Callable[[Array], Array], x: Array, axis: Axis, keepdims: bool) -> Array:
+    """Reduce over any axes with a function that only knows how to reduce the last one."""
+    gone = reduced_axes(x, axis)
+    kept = [at for at in range(x.ndim) if at not in gone]
+    rows = reshaped(transposed(x, [*kept, *gone]), (*[x.shape[at] for at in kept], count(x, axis)))
+    result = reduce(rows)
+    if not keepdims:
+        return result
+    added = result.shape[: result.ndim - len(kept)]
+    return reshaped(result, (*added, *[1 if at in gone else n for at, n in enumerate(x.shape)]))
+
+
+def prepared(a: Array, dtype: Any, out: None) -> Array:
+    """Deal with the two arguments that NumPy puts between `axis` and `keepdims`."""
+    if out is not None:
+        raise TypeError("out= would cut the result from its graph; assign it to a name instead")
+    return a if dtype is None else a.astype(dtype)
+
+
 def _sum_rule(grad: Array, out: Array, x: Array, axis: Axis, keepdims: bool) -> Array:
     return broadcast_to(with_axes_kept(grad, x, axis, keepdims), shape=x.shape)
 
 
 def _mean(x: Array, axis: Axis, keepdims: bool) -> Array:
-    if x.dtype.kind != "f" or x.dtype.itemsize < 4:
-        x = x.astype(np.float64 if x.dtype.kind != "f" else np.float32)  # the sum could overflow
+    if x.dtype == np.float16:  # here and below, the sum could overflow
+        return _mean(x.astype(np.float32), axis, keepdims).astype(np.float16)
+    if x.dtype.kind != "f":
+        x = x.astype(np.float64)
     return x.sum(axis=axis, keepdims=keepdims) / count(x, axis)
 
 
@@ -57,25 +78,56 @@ def _extreme_rule(grad: Array, out: Array, x: Array, axis: Axis, keepdims: bool)
     return scale(each, winners)
 
 
-def _reduction(
-    name: str, forward: Callable[..., Array], rule: Rule | None = None, **traits: Any
-) -> Callable[..., Any]:
-    op = declare(name, forward, rule, remedy=AXIS_REMEDY, **traits)
+sum_op = declare("sum", np.add.reduce, _sum_rule, remedy=AXIS_REMEDY)
+mean_op = declare("mean", _mean, _mean_rule, fused=True, remedy=AXIS_REMEDY)
 
-    def reduce(a: Array, axis: Axis = None, *, keepdims: bool = False, dtype: Any = None) -> Any:
-        return op(a if dtype is None else a.astype(dtype), axis=axis, keepdims=keepdims)
+
+@implements(np.sum)
+def _sum(
+    a: Array, axis: Axis = None, dtype: Any = None, out: None = None, keepdims: bool = False,
+    initial: Array = None, where: Array = True,
+) -> Any:  # fmt: skip
+    if where is not True:
+        a = np.where(where, a, False)
+    total = sum_op(prepared(a, dtype, out), axis=axis, keepdims=keepdims)
+    return total if initial is None else total + initial
+
+
+@implements(np.mean)
+def _mean_of(
+    a: Array, axis: Axis = None, dtype: Any = None, out: None = None, keepdims: bool = False,
+    *, where: Array = True,
+) -> Any:  # fmt: skip
+    if where is True:
+        return mean_op(prepared(a, dtype, out), axis=axis, keepdims=keepdims)
+    total = _sum(a, axis, dtype, out, keepdims, where=where)
+    return total / _sum(np.broadcast_to(where, a.shape), axis, keepdims=keepdims).astype(
+        total.dtype
+    )
+
+
+def _reduction(name: str, forward: Callable[..., Array], rule: Rule | None = None) -> Any:
+    op = declare(name, forward, rule, remedy=AXIS_REMEDY)
+
+    def reduce(a: Array, axis: Axis = None, out: None = None, keepdims: bool = False) -> Any:
+        return op(prepared(a, None, out), axis=axis, keepdims=keepdims)
 
     return reduce
 
 
-implements(np.sum)(_reduction("sum", np.add.reduce, _sum_rule))
-implements(np.mean)(_reduction("mean", _mean, _mean_rule, fused=True))
 implements(np.max, np.amax)(_reduction("max", np.maximum.reduce, _extreme_rule))
 implements(np.min, np.amin)(_reduction("min", np.minimum.reduce, _extreme_rule))
 implements(np.all)(_reduction("all", np.logical_and.reduce))
 implements(np.any)(_reduction("any", np.logical_or.reduce))
 implements(np.argmax)(_reduction("argmax", np.argmax))
 implements(np.argmin)(_reduction("argmin", np.argmin))
-implements(np.count_nonzero)(
-    _reduction("count_nonzero", lambda x, **how: np.sum(x != 0, **how), fused=True)
-)
+
+
+@implements(np.count_nonzero)
+def _count_nonzero(a: Array, axis: Axis = None, *, keepdims: bool = False) -> Any:
+    return sum_op(a if a.dtype == bool else a != 0, axis=axis, keepdims=keepdims)
+
+
+@implements(np.ptp)
+def _ptp(a: Array, axis: Axis = None, out: None = None, keepdims: bool = False) -> Any:
+    return a.max(axis, out, keepdims) - a.min(axis, out, keepdims)

@@ -1,9 +1,8 @@
-"""Primitives that rearrange elements without changing them."""
+"""Changing an array's shape or the order of its axes."""
 
-import itertools
 import math
 import operator
-from collections.abc import Iterable
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -18,6 +17,16 @@ def as_shape(shape: Any) -> tuple[int, ...]:
     """A tuple of ints, which unlike the caller's list or array cannot change later."""
     lengths = shape if isinstance(shape, (tuple, list)) or np.ndim(shape) else (shape,)
     return tuple(map(operator.index, lengths))
+
+
+def hollow(a: Array) -> Array:
+    """A plain array shaped like `a` that takes no memory, for asking NumPy about shapes."""
+    return np.broadcast_to(np.zeros((), a.dtype), a.shape)
+
+
+def along(axis: int, ndim: int, part: Any) -> tuple[Any, ...]:
+    """The index that takes `part` of one axis and all of the others."""
+    return (*[slice(None)] * normalize_axis_index(axis, ndim), part)
 
 
 reshape = declare(
@@ -36,6 +45,34 @@ def _reshape(a: Array, shape: Any, order: str = "C") -> Any:
         raise TypeError(f"reshape: order={order!r} is not supported; use 'C' or 'F'")
     return reshape(a, shape=as_shape(shape))
 
+
+implements(np.ravel)(lambda a, order="C": _reshape(a, -1, order))
+implements(np.squeeze)(lambda a, axis=None: reshape(a, shape=hollow(a).squeeze(axis).shape))
+implements(np.expand_dims)(lambda a, axis: reshape(a, shape=np.expand_dims(hollow(a), axis).shape))
+
+
+def reshaped(a: Array, shape: tuple[int, ...]) -> Array:
+    """Reshape inside a composed function, adding no node if there is nothing to do."""
+    return a if a.shape == shape else reshape(a, shape=shape)
+
+
+def flat_if_no_axis(a: Array, axis: int | None) -> tuple[Array, int]:
+    """To NumPy's functions of one axis, `axis=None` means the flattened array."""
+    if axis is None:
+        return reshaped(a, (a.size,)), 0
+    return a, normalize_axis_index(axis, a.ndim)
+
+
+def _at_least(function: Callable[..., Array]) -> None:
+    @implements(function)
+    def add_axes(*arys: Array) -> Any:
+        arrays = [as_operand(a, function.__name__) for a in arys]
+        results = tuple(reshaped(a, function(hollow(a)).shape) for a in arrays)
+        return results[0] if len(results) == 1 else results
+
+
+for _function in (np.atleast_1d, np.atleast_2d, np.atleast_3d):
+    _at_least(_function)
 
 transpose = declare(
     "transpose",
@@ -60,6 +97,20 @@ def _swapaxes(a: Array, axis1: int, axis2: int) -> Any:
     return transpose(a, axes=tuple(axes))
 
 
+implements(np.matrix_transpose, np.linalg.matrix_transpose)(lambda x: _swapaxes(x, -1, -2))
+
+
+@implements(np.moveaxis)
+def _moveaxis(a: Array, source: Any, destination: Any) -> Any:
+    # Each axis of this empty array is as long as its own number, so its new shape is the order.
+    return transpose(a, axes=np.moveaxis(np.empty(range(a.ndim)), source, destination).shape)
+
+
+def transposed(a: Array, axes: list[int]) -> Array:
+    """Transpose inside a composed function, adding no node if there is nothing to do."""
+    return a if axes == list(range(a.ndim)) else transpose(a, axes=tuple(axes))
+
+
 def _broadcast(x: Array, shape: tuple[int, ...]) -> Array:
     if math.prod(shape) > 4096 or np.ndim(x) > len(shape):
         return np.broadcast_to(x, shape)
@@ -75,54 +126,8 @@ broadcast_to = declare(
 implements(np.broadcast_to)(lambda array, shape: broadcast_to(array, shape=as_shape(shape)))
 
 
-def _along(axis: int, ndim: int, part: int | slice) -> tuple[int | slice, ...]:
-    return (*[slice(None)] * (axis % ndim), part)
-
-
-def _stack_rule(grad: Array, out: Array, *parts: Array, axis: int) -> list[Array]:
-    return [grad[_along(axis, grad.ndim, at)] for at in range(len(parts))]
-
-
-def _stack(*parts: Array, axis: int) -> Array:
-    # Python numbers take the dtype of the arrays beside them, as they do in arithmetic.
-    dtype = np.result_type(*parts)
-    if axis == 0 and not any(type(part) is np.ndarray for part in parts):
-        return np.array(parts, dtype)  # ten times as fast on scalars
-    return np.stack(parts, axis, dtype=dtype)
-
-
-stack = declare(
-    "stack",
-    _stack,
-    _stack_rule,
-    variadic=True,
-    remedy="Reshape the inputs to one shape, or join them with np.concatenate.",
-)
-
-
-@implements(np.stack)
-def _stack_arrays(arrays: Iterable[Array], axis: int = 0) -> Any:
-    return stack(*arrays, axis=axis)
-
-
-def _concatenate_rule(grad: Array, out: Array, *parts: Array, axis: int) -> list[Array]:
-    edges = itertools.accumulate((part.shape[axis] for part in parts), initial=0)
-    return [grad[_along(axis, grad.ndim, slice(*span))] for span in itertools.pairwise(edges)]
-
-
-concatenate = declare(
-    "concatenate",
-    lambda *parts, axis: np.concatenate(parts, axis),
-    _concatenate_rule,
-    variadic=True,
-    remedy="The shapes may differ only along `axis`. To join scalars, use np.stack.",
-)
-
-
-@implements(np.concatenate)
-def _concatenate(arrays: Iterable[Array], axis: int | None = 0) -> Any:
-    if axis is None:
-        return concatenate(
-            *(reshape(as_operand(a, "concatenate"), shape=(-1,)) for a in arrays), axis=0
-        )
-    return concatenate(*arrays, axis=axis)
+@implements(np.broadcast_arrays)
+def _broadcast_arrays(*args: Array) -> tuple[Array, ...]:
+    arrays = [as_operand(a, "broadcast_arrays") for a in args]
+    shape = np.broadcast_shapes(*(a.shape for a in arrays))
+    return tuple(broadcast_to(a, shape=shape) for a in arrays)

@@ -1,0 +1,114 @@
+"""Solving, inverting and factoring. Each function takes a matrix or a stack of them."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tinygrad_lite.core.primitive import Primitive
+from tinygrad_lite.ops.registry import declare
+from tinygrad_lite.ops.scans import prod
+from tinygrad_lite.protocol.convert import Array, as_operand
+from tinygrad_lite.protocol.dispatch import implements
+
+SQUARE = "The last two axes must hold a square matrix."
+INVERTIBLE = "The last two axes must hold a square matrix that has an inverse."
+
+inv = declare("inv", np.linalg.inv, lambda grad, out, a: -out.mT @ grad @ out.mT, remedy=INVERTIBLE)
+implements(np.linalg.inv)(lambda a: inv(a))
+
+solve: Primitive = declare(
+    "solve",
+    np.linalg.solve,
+    lambda grad, out, a, b: -solve(a.mT, grad) @ out.mT,
+    lambda grad, out, a, b: solve(a.mT, grad),
+    remedy=f"{INVERTIBLE} The right side needs as many rows.",
+)
+
+
+@implements(np.linalg.solve)
+def _solve(a: Array, b: Array) -> Any:
+    b = as_operand(b, "solve")
+    return solve(a, b[:, None])[..., 0] if b.ndim == 1 else solve(a, b)
+
+
+@implements(np.linalg.matrix_power)
+def _matrix_power(a: Array, n: int) -> Any:
+    if not n:
+        return np.where(True, np.eye(a.shape[-1], dtype=a.dtype), a)
+    result = a = inv(a) if n < 0 else a
+    for digit in f"{abs(n):b}"[1:]:  # square and multiply
+        result = result @ result @ a if digit == "1" else result @ result
+    return result
+
+
+def _cofactors(a: Array) -> Array:
+    """det(A)·A⁻ᵀ, which exists even where the inverse does not."""
+    stack, n = a.astype(np.float64), a.shape[-1]
+    determinants = np.asarray(np.linalg.det(stack))
+    regular = np.isfinite(determinants) & (abs(determinants) >= np.finfo(float).tiny)
+    singular = ~regular & np.isfinite(stack).all(axis=(-2, -1))
+    result = np.full(a.shape, np.nan)
+    result[regular] = determinants[regular, None, None] * np.linalg.inv(stack[regular]).mT
+    if singular.any():
+        # The cofactors of a diagonal matrix are the products of its other elements.
+        u, values, vt = np.linalg.svd(stack[singular])
+        others = prod(np.where(np.eye(n), 1, values[:, None, :]))
+        result[singular] = np.linalg.det(u @ vt)[:, None, None] * (u * others[:, None, :]) @ vt
+    return result.astype(a.dtype)
+
+
+def _cofactors_rule(grad: Array, out: Array, a: Array) -> Array:
+    # A determinant is linear in each column, so its slope toward `grad` is a sum of determinants,
+    # each with one column from `grad`. A formula with A⁻¹ would cancel to noise near singular.
+    column = np.eye(a.shape[-1], dtype=bool)[:, None, :]
+    each = cofactors(np.where(column, grad[..., None, :, :], a[..., None, :, :]))
+    return np.where(column, 0, each).sum(axis=-3)
+
+
+cofactors = declare("cofactors", _cofactors, _cofactors_rule)
+det = declare(
+    "det", np.linalg.det, lambda grad, out, a: grad[..., None, None] * cofactors(a), remedy=SQUARE
+)
+implements(np.linalg.det)(lambda a: det(a))
+
+
+class SlogdetResult(NamedTuple):
+    sign: Any
+    logabsdet: Any
+
+
+# A primitive has one result, so the sign and the logarithm are stacked.
+slogdet = declare(
+    "slogdet",
+    lambda a: np.stack(np.linalg.slogdet(a)),
+    lambda grad, out, a: grad[1, ..., None, None] * inv(a).mT,
+    remedy=SQUARE,
+)
+implements(np.linalg.slogdet)(lambda a: SlogdetResult(*slogdet(a)))
+
+
+def _lower_half(a: Array) -> Array:
+    """The lower triangle, with half of the diagonal."""
+    n = a.shape[-1]
+    return a * (np.tri(n, dtype=a.dtype) - np.eye(n, dtype=a.dtype) / 2)
+
+
+def onto_lower_triangle(grad: Array) -> Array:
+    """NumPy reads a symmetric matrix from below the diagonal, so each element there acts twice."""
+    return _lower_half(grad + grad.mT)
+
+
+def _cholesky_rule(grad: Array, out: Array, a: Array) -> Array:
+    middle = _lower_half(out.mT @ grad)
+    return onto_lower_triangle(solve(out.mT, solve(out.mT, middle).mT))  # L⁻ᵀ·middle·L⁻¹
+
+
+cholesky = declare(
+    "cholesky",
+    np.linalg.cholesky,
+    _cholesky_rule,
+    remedy="It must be square and positive definite; a small multiple of np.eye(n) added may help.",
+)
+implements(np.linalg.cholesky)(
+    lambda a, *, upper=False: cholesky(a.mT).mT if upper else cholesky(a)
+)

@@ -1,0 +1,115 @@
+"""Running sums and products, and differences between neighbours."""
+
+from typing import Any
+
+import numpy as np
+
+from tinygrad_lite.core.primitive import Primitive
+from tinygrad_lite.ops.arithmetic import scale
+from tinygrad_lite.ops.reductions import Axis, over_last_axis, prepared
+from tinygrad_lite.ops.registry import declare
+from tinygrad_lite.ops.shapes import along, flat_if_no_axis
+from tinygrad_lite.protocol.convert import Array, as_operand
+from tinygrad_lite.protocol.dispatch import implements
+
+cumsum: Primitive = declare(
+    "cumsum",
+    np.cumsum,
+    lambda grad, out, x, axis: np.flip(cumsum(np.flip(grad, axis), axis=axis), axis),
+)
+
+# The slope of a product in one factor is the product of the others. These rules multiply them out:
+# dividing the whole by the factor would fail at a zero, and after an underflow.
+
+
+def _products_before(running: Array) -> Array:
+    """Running products along the last axis, moved on by one so that each leaves itself out."""
+    return np.concatenate([np.ones_like(running[..., :1]), running[..., :-1]], -1)
+
+
+def _followers(x: Array) -> Array:
+    """For each place on the last axis, the next element, or 0 at the end."""
+    return np.concatenate([x[..., 1:], np.zeros_like(x[..., :1])], -1)
+
+
+def _carry_back(terms: Array, factors: Array) -> Array:
+    """Solve s[i] = terms[i] + factors[i]·s[i+1] along the last axis, halving it at each step."""
+    length = terms.shape[-1]
+    if length < 2:
+        return terms
+    if length % 2:
+        terms, factors = (
+            np.concatenate([x, np.zeros_like(x[..., :1])], -1) for x in (terms, factors)
+        )
+    first, second = factors[..., ::2], factors[..., 1::2]
+    even = _carry_back(terms[..., ::2] + scale(first, terms[..., 1::2]), first * second)
+    odd = terms[..., 1::2] + scale(second, _followers(even))
+    return np.stack([even, odd], -1).reshape(terms.shape)[..., :length]
+
+
+def _cumprod_rule(grad: Array, out: Array, x: Array, axis: int) -> Array:
+    grad, out, x = (array.swapaxes(axis, -1) for array in (grad, out, x))
+    return scale(_products_before(out), _carry_back(grad, _followers(x))).swapaxes(axis, -1)
+
+
+def _prod_rule(grad: Array, out: Array, x: Array) -> Array:
+    before = _products_before(cumprod(x, axis=-1))
+    after = _products_before(cumprod(x[..., ::-1], axis=-1))[..., ::-1]
+    return scale(before * after, grad[..., None])
+
+
+cumprod = declare("cumprod", np.cumprod, _cumprod_rule)
+prod = declare("prod", lambda x: np.multiply.reduce(x, -1), _prod_rule)
+
+
+@implements(np.cumsum)
+def _cumsum(a: Array, axis: int | None = None, dtype: Any = None, out: None = None) -> Any:
+    a, axis = flat_if_no_axis(prepared(a, dtype, out), axis)
+    return cumsum(a, axis=axis)
+
+
+@implements(np.cumprod)
+def _cumprod(a: Array, axis: int | None = None, dtype: Any = None, out: None = None) -> Any:
+    a, axis = flat_if_no_axis(prepared(a, dtype, out), axis)
+    return cumprod(a, axis=axis)
+
+
+@implements(np.prod)
+def _prod(
+    a: Array, axis: Axis = None, dtype: Any = None, out: None = None, keepdims: bool = False,
+    initial: Array = None, where: Array = True,
+) -> Any:  # fmt: skip
+    if where is not True:
+        a = np.where(where, a, True)
+    product = over_last_axis(prod, prepared(a, dtype, out), axis, keepdims)
+    return product if initial is None else product * initial
+
+
+def _neighbours(a: Array, axis: int) -> tuple[Array, Array]:
+    return a[along(axis, a.ndim, slice(1, None))], a[along(axis, a.ndim, slice(-1))]
+
+
+@implements(np.diff)
+def _diff(a: Array, n: int = 1, axis: int = -1, prepend: Array = None, append: Array = None) -> Any:
+    if n < 0:
+        raise ValueError(f"diff: n is how many times to take differences, so cannot be {n}")
+    a = as_operand(a, "diff")
+    parts = [as_operand(part, "diff") for part in (prepend, a, append) if part is not None]
+    if n and len(parts) > 1:
+        edge = [1 if at == axis % a.ndim else length for at, length in enumerate(a.shape)]
+        a = np.concatenate([x if x.ndim else np.broadcast_to(x, edge) for x in parts], axis)
+    for _ in range(n):
+        later, earlier = _neighbours(a, axis)
+        a = later != earlier if a.dtype == bool else later - earlier
+    return a
+
+
+@implements(np.trapezoid)
+def _trapezoid(y: Array, x: Array = None, dx: Array = 1.0, axis: int = -1) -> Any:
+    y = as_operand(y, "trapezoid")
+    later, earlier = _neighbours(y, axis)
+    if x is not None and np.ndim(x := as_operand(x, "trapezoid")) == 1:
+        dx = _diff(x).reshape((x.size - 1,) + (1,) * (y.ndim - 1 - axis % y.ndim))
+    elif x is not None:
+        dx = _diff(x, axis=axis)
+    return (dx * (later + earlier)).sum(axis) / 2

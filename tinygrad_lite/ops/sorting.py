@@ -1,0 +1,54 @@
+"""Sorting and searching."""
+
+from typing import Any
+
+import numpy as np
+
+from tinygrad_lite.core.primitive import Primitive
+from tinygrad_lite.ops.indexing import ARRAY, Patches
+from tinygrad_lite.ops.rearranging import key_along
+from tinygrad_lite.ops.registry import declare
+from tinygrad_lite.ops.shapes import flat_if_no_axis
+from tinygrad_lite.protocol.convert import Array
+from tinygrad_lite.protocol.dispatch import implements
+
+
+def _share_ties(grad: Array, ordered: Array) -> Array:
+    starts_run = np.ones(ordered.shape, bool)
+    starts_run[..., 1:] = ordered[..., 1:] != ordered[..., :-1]
+    if starts_run.all():
+        return grad
+    run = np.cumsum(starts_run) - 1
+    means = np.bincount(run, grad.ravel()) / np.bincount(run)
+    return means[run].reshape(grad.shape).astype(grad.dtype)
+
+
+# Average `grad` over each run of equal numbers along the last axis of `ordered`, so that ties share
+# evenly, as they do in a maximum. Averaging is symmetric, so it is its own rule.
+share_ties: Primitive = declare(
+    "share_ties", _share_ties, lambda grad, out, x, ordered: share_ties(grad, ordered)
+)
+
+
+def _sort_rule(grad: Array, out: Array, x: Array) -> Patches:
+    origins = key_along(x.shape, argsort(x, axis=-1, kind=None), x.ndim - 1)
+    return Patches(x, (ARRAY,) * x.ndim, share_ties(grad, out), *origins)
+
+
+sort = declare("sort", np.sort, _sort_rule)  # along the last axis
+argsort = declare("argsort", np.argsort)
+searchsorted = declare("searchsorted", np.searchsorted)
+
+
+@implements(np.sort)
+def _sort(a: Array, axis: int | None = -1, kind: Any = None, *, stable: Any = None) -> Any:
+    a, axis = flat_if_no_axis(a, axis)
+    return sort(a) if axis == a.ndim - 1 else sort(a.swapaxes(axis, -1)).swapaxes(axis, -1)
+
+
+@implements(np.argsort)
+def _argsort(a: Array, axis: int | None = -1, kind: Any = None, *, stable: Any = None) -> Any:
+    return argsort(a, axis=axis, kind="stable" if stable else kind)
+
+
+implements(np.searchsorted)(lambda a, v, side="left": searchsorted(a, v, side=side))
