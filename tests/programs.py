@@ -219,6 +219,7 @@ def _is_tame(result, samples):
         and result.ndim <= 4
         and sizes.max() < 40
         and not ((sizes > 0) & (sizes < 1e-7)).any()  # what is left of a cancellation is noise
+        and abs(samples[3] - samples[2]).max() < 15 * STEP  # the total takes its sine
         and abs(ROUGHNESS @ samples).max() < 1
         and abs(samples[2] - result.ravel()).max() < 2e-5
     )
