@@ -22,35 +22,34 @@ EDGES_PER_NODE = 3
 LONGEST_CHAIN = 60  # characters of ∂L/∂a · ∂a/∂x in the table of paths
 
 
-def select(graph: Graph, max_nodes: int | None) -> list[Node]:
-    """The nodes to draw: all of them if they fit, else `wrt` and those nearest the output."""
+def select(graph: Graph, max_nodes: int | None) -> tuple[list[Node], list[Edge]]:
+    """What to draw: everything if it fits, else `wrt` and what is nearest the output."""
     if max_nodes is not None and (not isinstance(max_nodes, int) or max_nodes < 1):
         raise ValueError(f"max_nodes is a whole number, 1 or more, not {max_nodes!r}")
-    whole = max_nodes or WHOLE_GRAPH
-    edge_count = sum(node.uses for node in graph.nodes)
-    if len(graph.nodes) <= whole and edge_count <= EDGES_PER_NODE * whole:
-        return graph.nodes
-    room = max_nodes or EXCERPT
-    nearest = [graph.output]
-    chosen = {graph.output, *graph.wrt[: room // 2]}
-    reached = {graph.output}
-    for node in nearest:
-        for source in node.sources[:room]:
-            if source not in reached and len(chosen) < room:
-                nearest.append(source)
-                reached.add(source)
-                chosen.add(source)
-    return [node for node in graph.nodes if node in chosen]
+    nodes, room = graph.nodes, max_nodes or WHOLE_GRAPH
+    if len(nodes) > room or sum(node.uses for node in nodes) > EDGES_PER_NODE * room:
+        room = max_nodes or EXCERPT
+        nearest, reached = [graph.output], {graph.output}
+        chosen = {graph.output, *graph.wrt[: room // 2]}
+        for node in nearest:
+            for source in node.sources:
+                if source not in reached and (len(chosen) < room or source in chosen):
+                    nearest.append(source)
+                    reached.add(source)
+                    chosen.add(source)
+        nodes = [node for node in nodes if node in chosen]
+    shown = set(nodes)
+    edges = [edge for node in nodes for edge in node.edges if edge.source in shown]
+    return nodes, edges[-EDGES_PER_NODE * room :]
 
 
 class Diagram:
-    def __init__(self, equations: Equations, nodes: list[Node], direction: str | None) -> None:
+    def __init__(self, equations: Equations, max_nodes: int | None, direction: str | None) -> None:
         if direction not in (None, "LR", "TB"):
             raise ValueError(f"direction is 'LR' (across) or 'TB' (down), not {direction!r}")
         self.equations, self.graph = equations, equations.graph
+        nodes, edges = select(self.graph, max_nodes)
         self.ids = {node: f"n{number}" for number, node in enumerate(nodes)}
-        edges = [edge for node in nodes for edge in node.edges if edge.source in self.ids]
-        edges = edges[-EDGES_PER_NODE * max(len(nodes), WHOLE_GRAPH) :]
         self.edge_ids = {edge: f"e{number}" for number, edge in enumerate(edges)}
         depths = dict.fromkeys(nodes, 0)
         for edge in edges:
@@ -74,7 +73,12 @@ class Diagram:
         for number, (layer, nodes) in enumerate(self._layers().items()):
             group = graphviz.Digraph(f"cluster_{number}" if layer else None)
             if layer:
-                group.attr(label=f"<{_text(layer.title, MUTED, 13)}>", labelloc="t", labeljust="l", margin="12")
+                group.attr(
+                    label=f"<{_text(layer.title, MUTED, 13)}>",
+                    labelloc="t",
+                    labeljust="l",
+                    margin="12",
+                )
                 group.attr(style="rounded,filled", color="#d5dae1", fillcolor="#f7f8fa")
             for node in nodes:
                 self._add_node(group, node, node in bundles)
@@ -163,7 +167,7 @@ class Diagram:
         hidden = [node for node in self.graph.nodes if node not in self.ids]
         feeding = {source for node in hidden for source in node.sources}
         for node, node_id in self.ids.items():
-            if any(source not in self.ids for source in node.sources):
+            if any(edge not in self.edge_ids for edge in node.edges):
                 dot.edge("omitted", node_id, style="dashed")
             if node in feeding:
                 dot.edge(node_id, "omitted", style="dashed")

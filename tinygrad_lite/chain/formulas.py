@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tinygrad_lite.chain import terms
-from tinygrad_lite.chain.graph import Graph, Node
+from tinygrad_lite.chain.graph import Graph, Node, dense
 from tinygrad_lite.chain.symbols import Symbol, Writer, as_symbol, write
 from tinygrad_lite.chain.terms import UNKNOWN, Term
 from tinygrad_lite.core.mode import using
@@ -72,7 +72,7 @@ class Formulas:
         def send(grad: Term) -> list[Term]:
             seed = Symbol(grad, np.ones_like(node.data)[()], constant=grad == terms.ONE)
             try:
-                shares = self.graph.send(node, seed, operands.__getitem__)
+                shares = list(map(dense, self.graph.send(node, seed, operands.__getitem__)))
             except Exception:  # a custom rule may need real numbers, and then has no formula
                 return [UNKNOWN] * len(node.sources)
             return [as_symbol(share).term for share in shares]

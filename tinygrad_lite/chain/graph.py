@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from operator import attrgetter
 from types import SimpleNamespace
 from typing import Any, NamedTuple
@@ -34,7 +34,7 @@ class Node:
     steps: list[Value]  # the Value itself, then those folded into its edges, latest first
     sources: list[Node]  # where each of its edges starts
     uses: int = 0  # how many edges start here
-    factors: list[float | None] | None = field(default=None)  # filled by `Graph.factors`
+    factors: list[float | None] | None = None  # filled by `Graph.factors`
 
     @property
     def edges(self) -> list[Edge]:
@@ -115,6 +115,8 @@ class Graph:
                     f"{caller}: wrt is a tracked Value or its name, but got a {kind}. Wrap the "
                     "input in Value(...) before computing the output."
                 )
+        if not targets:
+            raise ValueError(f"{caller}: wrt is empty. Leave it out, or give a tracked Value.")
         return list(dict.fromkeys(targets))
 
     def _called(self, name: str, order: list[Value], caller: str) -> Value:
@@ -142,32 +144,34 @@ class Graph:
         return steps or _steps(order, shown | _forks(order, shown), limit=len(order)) or {}
 
     def send(self, node: Node, grad: Array, operands: Operands | None = None) -> list[Array]:
-        """The share of `grad` that goes back along each edge into `node`, by the engine's rules."""
+        """The share of `grad` that goes back along each edge into `node`, by the engine's rules.
+
+        A share may be `Deferred`, as that of one element of a large array is.
+        """
         value, operands = node.value, operands or attrgetter("_data", "_args")
         totals: dict[Any, Any] = {value: grad}
         if self.folded:
             for step in node.steps:
-                send_back(step, _dense(totals.pop(step)), totals, step._tracked_at, *operands(step))
-            return [_dense(totals[source.value]) for source in node.sources]
+                send_back(step, dense(totals.pop(step)), totals, step._tracked_at, *operands(step))
+            return [totals[source.value] for source in node.sources]
         # Shares go to positions in place of inputs, so that the two edges of x * x stay apart.
         positions = range(len(value._inputs))
         twin: Any = SimpleNamespace(_op=value._op, _static=value._static, _inputs=positions)
         send_back(twin, grad, totals, value._tracked_at, *operands(value))
-        return [_dense(totals[position]) for position in value._tracked_at]
+        return [totals[position] for position in value._tracked_at]
 
     def factors(self, node: Node) -> list[float | None]:
         """The local derivative on each edge into `node`, or None where an end is a tensor."""
         if node.factors is None:
-            if node.data.shape or not node.sources:
-                node.factors = [None] * len(node.sources)
-            else:
+            node.factors = [None] * len(node.sources)
+            if not node.data.shape and not all(source.data.shape for source in node.sources):
                 with np.errstate(all="ignore"):
                     shares = self.send(node, node.data.dtype.type(1))
-                node.factors = [None if share.shape else float(share) for share in shares]
+                node.factors = [None if x.shape else float(dense(x)) for x in shares]
         return node.factors
 
 
-def _dense(share: Any) -> Array:
+def dense(share: Any) -> Array:
     return share.dense() if isinstance(share, Deferred) else share
 
 

@@ -59,7 +59,7 @@ class Names:
             if isinstance(item, Value):
                 self.given.setdefault(item, item.name or key)
             elif type(item) is np.ndarray and item.dtype.kind in "fiub":
-                self.arrays.append((printable(key), item.copy()))
+                self.arrays.append((printable(key), item))
         for key, item in items:
             for position, element in enumerate(item if type(item) in (list, tuple) else ()):
                 if isinstance(element, Value):
@@ -109,8 +109,8 @@ class Names:
 
     def assign(self, value: Value, is_output: bool) -> tuple[str, str]:
         """The name and the symbol of a Value that is shown. Call it once for each, in order."""
-        name = self.given.get(value)
-        if name is None:
+        name = self.given.get(value, value.name)
+        if not name:
             if is_output:
                 symbol = self._fresh("L", bare=True)
             else:

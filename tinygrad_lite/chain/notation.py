@@ -16,7 +16,7 @@ FUNCTIONS = {"sigmoid": "σ", "log": "ln", "maximum": "max", "minimum": "min", "
 ONE_LETTER = re.compile(r"[^\W\d_][\d₀-₉]*")
 
 # How tightly each kind of term binds. A part that binds less than its place needs is bracketed.
-SUM, PRODUCT, FRACTION, POWER, ATOM = range(5)
+SUM, PRODUCT, POWER, ATOM = range(4)
 
 
 class Notation:
@@ -105,7 +105,8 @@ class Notation:
             case "transpose":
                 return self.transposed(self._part(parts[0], ATOM)), POWER
             case "matmul":
-                return self.dot.join(self._part(part, POWER) for part in parts), PRODUCT
+                left = self._part(parts[0], PRODUCT if parts[0].kind == "matmul" else POWER)
+                return left + self.dot + self._part(parts[1], POWER), PRODUCT
             case "compare":
                 sides = f" {self.name(label)} ".join(map(self.formula, parts))
                 return self.square_bracket.format(sides), ATOM

@@ -15,9 +15,12 @@ from typing import Any
 
 import numpy as np
 
-from tinygrad_lite.chain.graph import Edge, Graph, Node
+from tinygrad_lite.chain.graph import Edge, Graph, Node, dense
 from tinygrad_lite.chain.notation import norm
+from tinygrad_lite.core.shares import Deferred
 from tinygrad_lite.protocol.convert import Array
+
+MOST_PATHS = 100_000
 
 # (size, contribution, route). A route is (node, slot, the rest of the route), or None at the
 # output, so paths share their tails and extending one costs the same at any depth.
@@ -52,6 +55,13 @@ class Bundle:
             self.add_to_rest(contribution)
         del self.largest[keep:]
 
+    def spell_out(self) -> None:
+        """Turn deferred shares into arrays, once the few that are kept are known."""
+        shares = [(dense(share), route) for _, share, route in self.largest]
+        self.largest = [(_size(share), share, route) for share, route in shares]
+        self.largest.sort(key=itemgetter(0), reverse=True)
+        self.rest = dense(self.rest)
+
     def paths(self, graph: Graph, start: Node) -> list[Path]:
         paths = []
         for _, contribution, route in self.largest:
@@ -83,6 +93,10 @@ def find_paths(graph: Graph, starts: Iterable[Node], keep: int) -> dict[Node, Bu
         if bundle is None:
             continue
         bundle.trim(keep)
+        if node.data.shape:
+            bundle.spell_out()
+        if len(bundle.largest) > MOST_PATHS:
+            raise ValueError(f"more than {MOST_PATHS:,} paths cannot be listed; lower max_paths")
         if node in found:
             found[node] = bundle
         factors = graph.factors(node)
@@ -115,13 +129,17 @@ def _extend(
         if size != size:
             # A tensor, or 0 × ∞. Whether that is a masked branch is for the engine's rules to say.
             shares = shares or graph.send(node, np.asarray(grad, node.data.dtype)[()])
-            share = shares[slot] if shares[slot].shape else float(shares[slot])
-            size = norm(share)
-            size = size if size == size else math.inf  # a NaN path is the one to look at first
+            share = shares[slot] if shares[slot].shape else float(dense(shares[slot]))
+            size = _size(grad if isinstance(share, Deferred) else share)
         if route is _REST:
             into.add_to_rest(share)
         else:
             into.largest.append((size, share, (node, slot, route)))
+
+
+def _size(share: Array) -> float:
+    size = norm(share)
+    return size if size == size else math.inf  # a NaN path is the one to look at first
 
 
 @np.errstate(over="ignore")

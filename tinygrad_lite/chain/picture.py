@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import os
 import pathlib
+import re
 import threading
 from functools import cached_property
 from typing import Any
 
 import graphviz
 
-from tinygrad_lite.chain.dot import Diagram, select
+from tinygrad_lite.chain.dot import Diagram
 from tinygrad_lite.chain.equations import Equations
 from tinygrad_lite.chain.formulas import Formulas
 from tinygrad_lite.chain.graph import Graph
@@ -52,7 +53,7 @@ def draw(
     notation = Notation(digits)
     graph = Graph(output, wrt, names, expand, grad, "draw")
     equations = Equations(Formulas(graph), notation, blank)
-    return Picture(Diagram(equations, select(graph, max_nodes), direction), max_paths, dpi)
+    return Picture(Diagram(equations, max_nodes, direction), max_paths, dpi)
 
 
 class Picture:
@@ -79,8 +80,12 @@ class Picture:
         elif suffix == "png":
             resolution = _checked(self._dpi if dpi is None else dpi)
             content = render(self.source.replace("{", f"{{ dpi={resolution:f}", 1), "png")
+        elif suffix == "pdf":
+            # Blank the date, so that each run writes the same file. Offsets in a PDF must not move.
+            dated = render(self.source, "pdf")
+            content = re.sub(rb"/CreationDate \(D:[^)]*\)", lambda date: b" " * len(date[0]), dated)
         else:
-            content = render(self.source, suffix)
+            content = render(self.source, "svg")
         path.write_bytes(content)
 
     def html(self) -> str:

@@ -46,6 +46,7 @@ class Symbol(Operand):
     _data: Array
     constant: bool = False
     stretched: bool = False  # the term leaves some axes to broadcasting
+    _tracked = True  # so a NumPy function that has no version here refuses it
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -84,8 +85,8 @@ class Writer(Observer):
         if op.name in ("add", "bitwise_or") and _is_idle_guard(args[1]):
             return write(positive, args[:1], static, data)
         if op.name == "matmul" and tuple(map(np.ndim, args)) == (1, 2):  # Aᵀ·g, with g a column
-            row, matrix = (as_symbol(x).in_full() for x in args)
-            return Symbol(terms.matmul(terms.transpose(matrix), row), data)
+            vector, matrix = (as_symbol(x).in_full() for x in args)
+            return Symbol(terms.matmul(terms.transpose(matrix), vector), data)
         result = write(op, args, static, data)
         result.term = terms.tidied(result.term)
         if result.term == terms.ZERO:
@@ -166,11 +167,13 @@ def _outer_product(column: Symbol, row: Symbol) -> Term | None:
 def _structural(op: Primitive, args: list[Symbol], static: Any, shape: tuple[int, ...]) -> Term:
     name, parts = "" if op.custom else op.name, [arg.in_full() for arg in args]
     if name == "matmul":
-        left = terms.transpose(parts[0]) if args[0].ndim == 1 else parts[0]  # vectors are columns
+        is_column = args[0].ndim == 1 and not _is_row(parts[0])
+        left = terms.transpose(parts[0]) if is_column else parts[0]
         return terms.make("matmul", left, parts[1], tensor=bool(shape))
     if name == "transpose" and len(shape) < 2:
         return parts[0]
-    if name == "transpose" and static["axes"] == (*range(len(shape) - 2), *_last_two(shape)):
+    last = len(shape) - 1
+    if name == "transpose" and static["axes"] == (*range(last - 1), last, last - 1):
         return terms.transpose(parts[0])
     if name == "getitem":
         return terms.make("index", *parts, label=_index(static["template"]), tensor=bool(shape))
@@ -181,8 +184,11 @@ def _structural(op: Primitive, args: list[Symbol], static: Any, shape: tuple[int
     return terms.make("call", *parts, label=(op.name, options), tensor=bool(shape))
 
 
-def _last_two(shape: tuple[int, ...]) -> tuple[int, int]:
-    return len(shape) - 1, len(shape) - 2
+def _is_row(term: Term) -> bool:
+    """A vector is written as a column, unless it came from one such as vᵀ·A."""
+    while term.kind == "matmul":
+        term = term.parts[0]
+    return term.kind == "transpose" and len(term.parts[0].shape) == 1
 
 
 def _index(template: tuple[Any, ...]) -> str:
@@ -205,6 +211,10 @@ def _options(name: str, static: dict[str, Any]) -> str:
             option = option[0]
         numbers = option if type(option) is tuple else (option,)
         is_numeric = numbers and all(type(n) in (int, float) for n in numbers)
-        if is_numeric and (key != "shape" or name == "reshape") and not (option == -1 and name.endswith("softmax")):
+        if (
+            is_numeric
+            and (key != "shape" or name == "reshape")
+            and not (option == -1 and name.endswith("softmax"))
+        ):
             shown.append(f"{key}={option}")
     return ", ".join(shown)
