@@ -1,22 +1,30 @@
 """Optimisers. Each update rule is plain arithmetic, which runs on arrays and under `jit` alike."""
 
-from collections.abc import Iterable
+import functools
+from collections.abc import Iterable, Mapping
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
 from tinygrad_lite.core.mode import current_mode
 from tinygrad_lite.core.value import Value
+from tinygrad_lite.nn.arguments import float_type, real, title
+from tinygrad_lite.nn.module import is_parameter
+from tinygrad_lite.nn.state import matched
 from tinygrad_lite.protocol.convert import Array
+
+__all__ = ["SGD", "Adam", "AdamW", "Optimizer", "RMSprop"]
+
+_BELOW_ONE = 1 - 1e-15
 
 
 class Optimizer:
     """Subclasses give `initial_state` and `update`. Neither may write into an array."""
 
     def __init__(self, params: Iterable[Value], lr: float) -> None:
-        self.params = list(params)
-        self.lr = float(lr)
+        self.params = _leaves(title(self), params)
+        self._lr = real(self, "lr", lr)
         self.state = [SimpleNamespace(**self.initial_state(p)) for p in self.params]
 
     def initial_state(self, param: Value) -> dict[str, Array]:
@@ -27,58 +35,243 @@ class Optimizer:
         """The parameter's new numbers, followed by its new state."""
         raise NotImplementedError
 
+    @property
+    def lr(self) -> float:
+        """The learning rate. Set it between steps to follow a schedule."""
+        rate: float = current_mode().observer.read(self, "_lr")
+        return rate
+
+    @lr.setter
+    def lr(self, new: float) -> None:
+        current_mode().observer.write(self, "_lr", real(self, "lr", new))
+
+    @property
+    def param_groups(self) -> NoReturn:
+        raise AttributeError("param_groups is PyTorch's spelling; use optimizer.lr and .params")
+
     def zero_grad(self) -> None:
+        """Forget the gradients. A parameter that then gets none is left alone by `step`."""
         write = current_mode().observer.write
         for param in self.params:
             write(param, "_grad", None)
 
     def step(self) -> None:
-        """Update every parameter that has a gradient."""
+        """Update every parameter that has a gradient, or on failure none."""
         observer = current_mode().observer
         read, write = observer.read, observer.write
-        lr = read(self, "lr")
+        lr = read(self, "_lr")
+        updates = []
         for param, state in zip(self.params, self.state, strict=True):
             grad = read(param, "_grad")
-            if grad is None:
-                continue
-            names = vars(state)
-            new, *new_state = self.update(
-                read(param, "_array"), grad, lr, *[read(state, name) for name in names]
-            )
+            if grad is not None and param._tracked:
+                old = read(param, "_array")
+                remembered = [read(state, name) for name in vars(state)]
+                new, *remembered = self.update(old, grad, lr, *remembered)
+                new = new if new.dtype == old.dtype else new.astype(old.dtype)
+                updates.append((param, new, state, remembered))
+        for param, new, state, remembered in updates:
             write(param, "_array", new)
-            for name, item in zip(names, new_state, strict=True):
-                write(state, name, item)
+            if remembered:
+                for name, item in zip(vars(state), remembered, strict=True):
+                    write(state, name, item)
+
+    def _saved(self) -> dict[str, tuple[Any, str]]:
+        """Where each entry of the state dict lives: the settings, then each parameter's state."""
+        places: dict[str, tuple[Any, str]] = {
+            name.lstrip("_"): (self, name)
+            for name, setting in vars(self).items()
+            if isinstance(setting, (int, float, tuple))
+        }
+        for position, state in enumerate(self.state):
+            places |= {f"state.{position}.{name}": (state, name) for name in vars(state)}
+        return places
+
+    def state_dict(self) -> dict[str, Array]:
+        """Copies of the settings and of what is remembered between steps, as NumPy arrays."""
+        return {key: np.array(getattr(*place)) for key, place in self._saved().items()}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Copy `state` in, all of it or none."""
+        loaded = matched(title(self), self.state_dict(), state, strict=True)
+        for key, (holder, name) in self._saved().items():
+            kind = type(getattr(holder, name))
+            new = kind(loaded[key].tolist()) if kind in (bool, int, float, tuple) else loaded[key]
+            current_mode().observer.write(holder, name, new)
+
+    def __repr__(self) -> str:
+        settings = [(key, place) for key, place in self._saved().items() if place[0] is self]
+        return f"{title(self)}({', '.join(f'{key}={getattr(*at)}' for key, at in settings)})"
+
+
+def _leaves(owner: str, params: Any) -> list[Value]:
+    if isinstance(params, Value) or not isinstance(params, Iterable) or hasattr(params, "forward"):
+        raise TypeError(
+            f"{owner} takes model.parameters() or a list of Values, not a {type(params).__name__}"
+        )
+    leaves = list(params)
+    if not leaves:
+        raise ValueError(
+            f"{owner} got no parameters. Hold weights in nn.Parameter, and call model.parameters() "
+            "afresh, since one pass uses it up."
+        )
+    for position, leaf in enumerate(leaves):
+        if isinstance(leaf, dict):
+            raise TypeError(f"{owner} has no parameter groups; make one optimiser for each group")
+        if not is_parameter(leaf):
+            kind = "computed or constant Value" if isinstance(leaf, Value) else type(leaf).__name__
+            raise TypeError(
+                f"{owner}: parameter {position} is a {kind}, which cannot be trained. Make a leaf "
+                "of it with nn.Parameter(x), and compute the loss from that."
+            )
+        float_type(f"{owner}, parameter {position}", leaf.dtype)
+    return list(dict.fromkeys(leaves))  # listed twice, a parameter would take two steps
+
+
+def _zeros(param: Value) -> Array:
+    return np.zeros(param.shape, param.dtype)[()]
+
+
+# While its gradient is 0, a running average decays into the denormal floats and stays there, and
+# arithmetic on those is many times slower. The two functions below keep it out.
+
+
+@functools.cache
+def _floors(dtype: Any) -> tuple[float, float]:
+    info = np.finfo(dtype)
+    return float(info.tiny / info.eps**2), 4 * float(info.tiny)
+
+
+def _rounded_off(average: Array) -> Array:
+    """Drop all digits below about 1e-31 in float32, or 1e-292 in float64. Zero stays zero."""
+    offset = _floors(average.dtype)[0]
+    return average + offset - offset
+
+
+def _mean_square(average: Array, grad: Array, decay: float) -> Array:
+    return grad * grad * (1 - decay) + average * decay + _floors(grad.dtype)[1]
 
 
 class SGD(Optimizer):
-    def __init__(self, params: Iterable[Value], lr: float = 1e-3) -> None:
+    """Gradient descent, with optional momentum and an L2 penalty."""
+
+    def __init__(
+        self,
+        params: Iterable[Value],
+        lr: float = 1e-3,
+        momentum: float = 0.0,
+        *,
+        weight_decay: float = 0.0,
+        nesterov: bool = False,
+    ) -> None:
+        self.momentum, self.nesterov = real(self, "momentum", momentum, 0, 1), bool(nesterov)
+        self.weight_decay = real(self, "weight_decay", weight_decay)
+        if nesterov and not momentum:
+            raise ValueError("SGD: nesterov=True needs a momentum, such as momentum=0.9")
         super().__init__(params, lr)
 
+    def initial_state(self, param: Value) -> dict[str, Array]:
+        return {"momentum_buffer": _zeros(param)} if self.momentum else {}
+
     def update(self, param: Array, grad: Array, lr: Array, *state: Array) -> tuple[Array, ...]:
-        return (grad * -lr + param,)  # in this order NumPy adds into the temporary
+        if self.weight_decay:
+            grad = param * self.weight_decay + grad
+        if state or self.momentum:
+            velocity = _velocity(self, grad, *state)
+            grad = velocity * self.momentum + grad if self.nesterov else velocity
+            state = (velocity,)
+        return grad * -lr + param, *state  # in this order NumPy adds into the temporary
+
+
+def _velocity(optimizer: Any, push: Array, previous: Array = None) -> Array:
+    if previous is None:
+        raise ValueError(
+            f"this {title(optimizer)} was made without momentum, so it keeps no velocity. Make a "
+            f"new one with momentum={optimizer.momentum}."
+        )
+    return _rounded_off(previous * optimizer.momentum + push)
+
+
+class RMSprop(Optimizer):
+    """Divides each gradient by a running estimate of its size."""
+
+    def __init__(
+        self,
+        params: Iterable[Value],
+        lr: float = 1e-2,
+        alpha: float = 0.99,
+        eps: float = 1e-8,
+        weight_decay: float = 0.0,
+        momentum: float = 0.0,
+    ) -> None:
+        self.alpha, self.eps = real(self, "alpha", alpha, 0, _BELOW_ONE), real(self, "eps", eps)
+        self.weight_decay = real(self, "weight_decay", weight_decay)
+        self.momentum = real(self, "momentum", momentum, 0, 1)
+        super().__init__(params, lr)
+
+    def initial_state(self, param: Value) -> dict[str, Array]:
+        names = ["square_avg", "momentum_buffer"] if self.momentum else ["square_avg"]
+        return dict.fromkeys(names, _zeros(param))
+
+    def update(self, param: Array, grad: Array, lr: Array, *state: Array) -> tuple[Array, ...]:
+        if self.weight_decay:
+            grad = param * self.weight_decay + grad
+        square = _mean_square(state[0], grad, self.alpha)
+        move = grad / (np.sqrt(square) + self.eps)
+        if len(state) == 1 and not self.momentum:
+            return move * -lr + param, square
+        velocity = _velocity(self, move, *state[1:])
+        return velocity * -lr + param, square, velocity
 
 
 class Adam(Optimizer):
+    """Momentum and RMSprop together. `weight_decay` is an L2 penalty added to the gradient."""
+
     def __init__(
         self,
         params: Iterable[Value],
         lr: float = 1e-3,
         betas: tuple[float, float] = (0.9, 0.999),
         eps: float = 1e-8,
+        weight_decay: float = 0.0,
     ) -> None:
-        self.betas, self.eps = betas, eps
+        if np.shape(betas) != (2,):
+            raise ValueError(f"{title(self)}: betas is a pair such as (0.9, 0.999), not {betas!r}")
+        self.betas = tuple(real(self, "each of betas", beta, 0, _BELOW_ONE) for beta in betas)
+        self.eps = real(self, "eps", eps)
+        self.weight_decay = real(self, "weight_decay", weight_decay)
         super().__init__(params, lr)
 
-    def initial_state(self, param: Value) -> dict[str, Any]:
-        zeros = np.zeros(param.shape, param.dtype)[()]
-        return {"step": 0.0, "exp_avg": zeros, "exp_avg_sq": zeros}
+    def initial_state(self, param: Value) -> dict[str, Array]:
+        return {"step": 0.0, "exp_avg": _zeros(param), "exp_avg_sq": _zeros(param)}
+
+    def _decayed(self, param: Array, grad: Array, lr: Array) -> tuple[Array, Array]:
+        return param, param * self.weight_decay + grad
 
     def update(self, param: Array, grad: Array, lr: Array, *state: Array) -> tuple[Array, ...]:
         (beta1, beta2), (step, mean, square) = self.betas, state
+        if self.weight_decay:
+            param, grad = self._decayed(param, grad, lr)
         step = step + 1
-        mean = beta1 * mean + (1 - beta1) * grad
-        square = beta2 * square + (1 - beta2) * grad * grad
+        mean = _rounded_off(grad * (1 - beta1) + mean * beta1)
+        square = _mean_square(square, grad, beta2)
         # Both averages start at 0. Their corrections go into the scalars, not the arrays.
         correction = (1 - beta2**step) ** 0.5
         rate = lr * correction / (1 - beta1**step)
-        return param - rate * mean / (np.sqrt(square) + self.eps * correction), step, mean, square
+        return mean / (np.sqrt(square) + self.eps * correction) * -rate + param, step, mean, square
+
+
+class AdamW(Adam):
+    """Adam, with a weight decay that shrinks the weights directly instead of the gradient."""
+
+    def __init__(
+        self,
+        params: Iterable[Value],
+        lr: float = 1e-3,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float = 1e-2,
+    ) -> None:
+        super().__init__(params, lr, betas, eps, weight_decay)
+
+    def _decayed(self, param: Array, grad: Array, lr: Array) -> tuple[Array, Array]:
+        return param * (1 - lr * self.weight_decay), grad

@@ -1,18 +1,57 @@
 """Modules, layers and losses, with PyTorch's names, defaults and weight layouts."""
 
-from tinygrad_lite.nn.activations import ReLU, Sigmoid, Tanh
-from tinygrad_lite.nn.layers import Linear, Sequential
-from tinygrad_lite.nn.losses import CrossEntropyLoss, MSELoss
-from tinygrad_lite.nn.module import Module, Parameter
+from typing import TYPE_CHECKING
+
+from tinygrad_lite.nn import init, utils
+from tinygrad_lite.nn.activations import (
+    GELU,
+    BipolarStep,
+    Identity,
+    LeakyReLU,
+    LogSoftmax,
+    PReLU,
+    ReLU,
+    Sigmoid,
+    SiLU,
+    Softmax,
+    Softplus,
+    Step,
+    Tanh,
+)
+from tinygrad_lite.nn.classification import CrossEntropyLoss, NLLLoss
+from tinygrad_lite.nn.containers import MLP, Sequential
+from tinygrad_lite.nn.images import AvgPool2d, Conv2d, MaxPool2d
+from tinygrad_lite.nn.layers import Dropout, Embedding, Flatten, Linear
+from tinygrad_lite.nn.losses import (
+    BCELoss,
+    BCEWithLogitsLoss,
+    L1Loss,
+    MSELoss,
+    PerceptronLoss,
+    SmoothL1Loss,
+)
+from tinygrad_lite.nn.module import Buffer, Module, Parameter
+from tinygrad_lite.nn.normalization import BatchNorm1d, LayerNorm
 
 __all__ = [
-    "CrossEntropyLoss",
-    "Linear",
-    "MSELoss",
-    "Module",
-    "Parameter",
-    "ReLU",
-    "Sequential",
-    "Sigmoid",
-    "Tanh",
-]
+    "GELU", "MLP", "AvgPool2d", "BCELoss", "BCEWithLogitsLoss", "BatchNorm1d", "BipolarStep",
+    "Buffer", "Conv2d", "CrossEntropyLoss", "Dropout", "Embedding", "Flatten", "Identity", "L1Loss",
+    "LayerNorm", "LeakyReLU", "Linear", "LogSoftmax", "MSELoss", "MaxPool2d", "Module", "NLLLoss",
+    "PReLU", "Parameter", "PerceptronLoss", "ReLU", "Sequential", "SiLU", "Sigmoid", "SmoothL1Loss",
+    "Softmax", "Softplus", "Step", "Tanh", "init", "utils",
+]  # fmt: skip
+
+_INSTEAD = {
+    "ModuleList": "a plain list",
+    "ParameterList": "a plain list",
+    "ModuleDict": "a plain dict",
+    "ParameterDict": "a plain dict",
+    "Sign": "nn.BipolarStep, which is -1 at 0, or np.sign",
+    "functional": "tg.relu, tg.softmax and the like, or a layer such as nn.MSELoss()",
+}
+
+if not TYPE_CHECKING:  # or a type checker would accept any name
+
+    def __getattr__(name):
+        remedy = f"; use {_INSTEAD[name]}" if name in _INSTEAD else ""
+        raise AttributeError(f"tinygrad_lite.nn has no {name!r}{remedy}")

@@ -1,23 +1,123 @@
 """The activation functions as layers."""
 
+import math
 from typing import Any
 
 import numpy as np
 
-from tinygrad_lite.nn.module import Module
+from tinygrad_lite.nn.arguments import float_type, floats, real, whole
+from tinygrad_lite.nn.module import Module, Parameter
 from tinygrad_lite.ops import activations
+from tinygrad_lite.protocol.dispatch import refuse_pytorch_keywords
+
+
+class Identity(Module):
+    def forward(self, x: Any) -> Any:
+        return x
+
+
+class Step(Module):
+    """1 where x > 0, otherwise 0. Its slope is 0, so nothing before it can learn."""
+
+    def forward(self, x: Any) -> Any:
+        return np.sign(activations.relu(x))
+
+
+class BipolarStep(Step):
+    """The perceptron's sign function: +1 where x > 0, otherwise −1. `np.sign` is 0 at 0."""
+
+    def forward(self, x: Any) -> Any:
+        return 2 * super().forward(x) - 1
 
 
 class Sigmoid(Module):
     def forward(self, x: Any) -> Any:
-        return activations.sigmoid(x)
-
-
-class ReLU(Module):
-    def forward(self, x: Any) -> Any:
-        return activations.relu(x)
+        return activations.sigmoid_op(floats(self, x))
 
 
 class Tanh(Module):
     def forward(self, x: Any) -> Any:
-        return np.tanh(x)
+        return np.tanh(floats(self, x))
+
+
+class ReLU(Module):
+    def forward(self, x: Any) -> Any:
+        return activations.relu_op(floats(self, x))
+
+
+class LeakyReLU(Module):
+    def __init__(self, negative_slope: float = 0.01) -> None:
+        self.negative_slope = real(self, "negative_slope", negative_slope, -math.inf)
+
+    def forward(self, x: Any) -> Any:
+        return activations.leaky_relu(x, self.negative_slope)
+
+
+class PReLU(Module):
+    """A leaky ReLU that learns its slope: one in all, or one for each channel on axis 1."""
+
+    def __init__(
+        self, num_parameters: int = 1, init: float = 0.25, *, dtype: Any = np.float64
+    ) -> None:
+        self.num_parameters = whole(self, "num_parameters", num_parameters)
+        slope = real(self, "init", init, -math.inf)
+        self.weight = Parameter(np.full(num_parameters, slope, float_type(self, dtype)))
+
+    def forward(self, x: Any) -> Any:
+        x, channels = floats(self, x, self.weight), self.num_parameters
+        if channels > 1 and x.shape[1:2] != (channels,):
+            raise ValueError(
+                f"PReLU({channels}) needs shape (samples, {channels}, ...), but got {x.shape}. "
+                "PReLU() has one slope, which fits any shape."
+            )
+        slopes = self.weight.reshape((channels, *[1] * (x.ndim - 2)) if channels > 1 else ())
+        return activations.leaky_relu(x, slopes)
+
+
+class SiLU(Module):
+    def forward(self, x: Any) -> Any:
+        return activations.silu(x)
+
+
+class GELU(Module):
+    def __init__(self, approximate: str = "none") -> None:
+        self.approximate = approximate
+
+    def forward(self, x: Any) -> Any:
+        return activations.gelu(x, self.approximate)
+
+
+class Softplus(Module):
+    """log(1 + exp(beta · x)) / beta."""
+
+    def __init__(self, beta: float = 1.0) -> None:
+        self.beta = real(self, "beta", beta, 1e-30)
+
+    def forward(self, x: Any) -> Any:
+        if self.beta == 1:
+            return activations.softplus(x)
+        return activations.softplus(floats(self, x) * self.beta) / self.beta
+
+
+class _AlongAxis(Module):
+    def __init__(self, axis: int = -1, **unknown: Any) -> None:
+        refuse_pytorch_keywords(type(self).__name__, unknown)
+        if unknown:
+            raise TypeError(f"{type(self).__name__} takes only axis=, not {', '.join(unknown)}=")
+        self.axis = axis
+
+
+class Softmax(_AlongAxis):
+    def forward(self, x: Any) -> Any:
+        return activations.softmax(x, self.axis)
+
+
+class LogSoftmax(_AlongAxis):
+    def forward(self, x: Any) -> Any:
+        return activations.log_softmax(x, self.axis)
+
+
+BY_NAME = {
+    kind.__name__.lower(): kind
+    for kind in (ReLU, Tanh, Sigmoid, LeakyReLU, PReLU, SiLU, GELU, Softplus, Identity)
+}

@@ -2,16 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import inspect
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, Self
+
+import numpy as np
 
 from tinygrad_lite.core.mode import current_mode
 from tinygrad_lite.core.value import Value
-from tinygrad_lite.protocol.convert import as_operand
+from tinygrad_lite.nn.arguments import float_type
+from tinygrad_lite.nn.state import matched
+from tinygrad_lite.protocol.convert import Array, as_operand
 
 
 class Parameter(Value):
-    """A leaf that a Module trains."""
+    """A leaf that a Module trains. It stays part of the Module while it is frozen."""
 
     def __init__(
         self, data: Any, name: str | None = None, *, requires_grad: bool = True, dtype: Any = None
@@ -24,8 +30,28 @@ class Parameter(Value):
         return True
 
 
+class Buffer(Value):
+    """A constant that is saved with its Module but not trained, such as a running mean."""
+
+    def __init__(self, data: Any, name: str | None = None, *, dtype: Any = None) -> None:
+        super().__init__(data, name, requires_grad=False, dtype=dtype)
+
+    def _has_aliases(self) -> bool:
+        return True
+
+
+def is_parameter(item: Any) -> bool:
+    """A plain tracked leaf counts too: left out, it would get gradients and never learn."""
+    return isinstance(item, Parameter) or (
+        isinstance(item, Value) and item._tracked and not item._inputs
+    )
+
+
 class Module:
-    """Subclass it, hold Parameters and Modules as attributes, and define `forward`."""
+    """Subclass it, hold Parameters and Modules as attributes, and define `forward`.
+
+    Lists, tuples and dicts of them are searched too, to any depth.
+    """
 
     training: bool = True
 
@@ -35,36 +61,52 @@ class Module:
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self.forward(*args, **kwargs)
 
-    def _members(self) -> Iterator[tuple[str, Any]]:
-        """Every Module and Value in this one, itself first, each once, by dotted name."""
+    def _children(self) -> Iterable[tuple[Any, Any]]:
+        return vars(self).items()
+
+    def _members(self, every_name: bool = False) -> Iterator[tuple[str, Any]]:
+        """Every Module and Value in this one, itself first, by dotted name.
+
+        One that is held twice comes once, unless `every_name` is set.
+        """
         seen: set[int] = set()
-        pending: list[tuple[str, Any]] = [("", self)]
+        pending: list[tuple[str | None, Any]] = [("", self)]
         while pending:
             name, item = pending.pop()
-            if id(item) in seen:
-                continue
-            seen.add(id(item))
-            if isinstance(item, (Module, Value)):
-                yield name, item
-            if isinstance(item, Module):
-                children: list[tuple[Any, Any]] = list(vars(item).items())
-            elif isinstance(item, dict):
-                children = list(item.items())
-            elif isinstance(item, (list, tuple)):
-                children = list(enumerate(item))
-            else:
-                continue
-            prefix = f"{name}." if name else ""
-            pending += [(f"{prefix}{key}", child) for key, child in reversed(children)]
+            if name is None:  # the walk has left `item`, so to meet it again is no cycle
+                seen.remove(id(item))
+            elif id(item) not in seen:
+                seen.add(id(item))
+                if every_name:
+                    pending.append((None, item))
+                if isinstance(item, (Module, Value)):
+                    yield name, item
+                if not isinstance(item, Value):
+                    pending += reversed(_contents(name, item))
 
     def named_modules(self) -> Iterator[tuple[str, Module]]:
         return ((name, item) for name, item in self._members() if isinstance(item, Module))
 
-    def named_parameters(self) -> Iterator[tuple[str, Parameter]]:
-        return ((name, item) for name, item in self._members() if isinstance(item, Parameter))
+    def modules(self) -> Iterator[Module]:
+        return (module for _, module in self.named_modules())
 
-    def parameters(self) -> Iterator[Parameter]:
+    def named_parameters(self) -> Iterator[tuple[str, Value]]:
+        return ((name, item) for name, item in self._members() if is_parameter(item))
+
+    def parameters(self) -> Iterator[Value]:
         return (parameter for _, parameter in self.named_parameters())
+
+    def buffers(self) -> Iterator[Value]:
+        return (item for _, item in self._members() if isinstance(item, Buffer))
+
+    def register_buffer(self, name: str, data: Any) -> None:
+        setattr(self, name, Buffer(data))
+
+    def apply(self, function: Callable[[Module], Any]) -> Self:
+        """Call `function` on every Module in this one, each after those that it holds."""
+        for module in reversed(list(self.modules())):
+            function(module)
+        return self
 
     def zero_grad(self) -> None:
         write = current_mode().observer.write
@@ -72,9 +114,98 @@ class Module:
             write(parameter, "_grad", None)
 
     def train(self, mode: bool = True) -> Self:
-        for _, module in self.named_modules():
+        for module in self.modules():
             module.training = mode
         return self
 
     def eval(self) -> Self:
         return self.train(False)
+
+    def astype(self, dtype: Any) -> Self:
+        """Convert parameters, their gradients and float buffers in place, and return the Module."""
+        dtype = float_type("astype", dtype)
+        for value in self._saved().values():
+            if value.dtype.kind == "f":
+                value._array = value._array.astype(dtype)
+                value._grad = None if value._grad is None else value._grad.astype(dtype)
+        return self
+
+    def _saved(self) -> dict[str, Value]:
+        members = self._members(every_name=True)  # as in PyTorch, tied weights have two names
+        return {name: v for name, v in members if is_parameter(v) or isinstance(v, Buffer)}
+
+    def state_dict(self) -> dict[str, Array]:
+        """Copies of all parameters and buffers, as NumPy arrays by dotted name."""
+        return {name: value.numpy() for name, value in self._saved().items()}
+
+    def load_state_dict(self, state: Mapping[str, Any], strict: bool = True) -> list[str]:
+        """Copy `state` in, all of it or none. Returns the names that `strict=False` left unset."""
+        saved = self._saved()
+        if isinstance(state, Mapping):  # a tied weight needs only one of its names
+            given = {saved[name] for name in state if name in saved}
+            saved = {name: v for name, v in saved.items() if name in state or v not in given}
+        loaded = matched(type(self).__name__, saved, state, strict)
+        new: dict[Value, tuple[str, Array]] = {}
+        for name, array in loaded.items():
+            twin, other = new.setdefault(saved[name], (name, array))
+            if twin != name and not np.array_equal(array, other, equal_nan=True):
+                raise ValueError(
+                    f"{twin} and {name} are one tied weight here, but differ in the state, so "
+                    "nothing was loaded. Untie them, or leave one out of the state."
+                )
+        for value, (_, array) in new.items():
+            current_mode().observer.write(value, "_array", array)
+        return [name for name in saved if name not in loaded]
+
+    def extra_repr(self) -> str:
+        """The settings to print: constructor arguments that are kept under their own name."""
+        shown = []
+        for name, argument in inspect.signature(type(self)).parameters.items():
+            setting = getattr(self, name, argument.default)
+            if setting is None and argument.default is True:  # such as a bias that was left out
+                setting = False
+            if isinstance(setting, (int, float, str, tuple)) and setting != argument.default:
+                required = argument.default is argument.empty
+                shown.append(repr(setting) if required else f"{name}={setting!r}")
+        return ", ".join(shown)
+
+    def __repr__(self) -> str:
+        rows, holders = [], [""]
+        for name, module in self._members(every_name=True):
+            if not isinstance(module, Module):
+                continue
+            while not name.startswith(holders[-1]):
+                holders.pop()
+            label = f"{'  ' * len(holders)}{name.removeprefix(holders[-1])}: " if name else ""
+            count = sum(parameter.size for parameter in module.parameters())
+            rows.append((f"{label}{type(module).__name__}({module.extra_repr()})", count))
+            if name:
+                holders.append(f"{name}.")
+        width, digits = max(len(text) for text, _ in rows), len(f"{rows[0][1]:,}")
+        return "\n".join(
+            f"{text:{width}}  {count:{digits},} parameter{'s' * (count != 1)}" if count else text
+            for text, count in rows
+        )
+
+    def to(self, *args: Any, **kwargs: Any) -> None:
+        raise AttributeError(
+            "Module.to is PyTorch's spelling; write .astype(np.float32). There are no devices."
+        )
+
+
+_SEARCHED = (Module, Value, list, tuple, dict, deque, set, frozenset)
+
+
+def _contents(name: str, holder: Any) -> list[tuple[str, Any]]:
+    """What a Module or a container holds that may lead to a parameter, by dotted name."""
+    if isinstance(holder, Module):
+        children = holder._children()
+    else:
+        children = holder.items() if isinstance(holder, dict) else enumerate(holder)
+    prefix = f"{name}." if name else ""
+    found = [(f"{prefix}{key}", child) for key, child in children if isinstance(child, _SEARCHED)]
+    if isinstance(holder, (set, frozenset)):
+        if any(isinstance(child, Module) or is_parameter(child) for _, child in found):
+            raise TypeError(f"{name} is a set, whose order changes from run to run. Use a list.")
+        return []
+    return found

@@ -1,0 +1,147 @@
+"""Losses for choosing one class of several."""
+
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
+
+from tinygrad_lite.nn.arguments import first_offender, floats, real, title
+from tinygrad_lite.nn.losses import Loss, made_by
+from tinygrad_lite.ops.activations import softmax_op
+from tinygrad_lite.ops.entropy import cross_entropy, weighted
+from tinygrad_lite.ops.logic import require
+from tinygrad_lite.protocol.convert import Array, as_operand
+
+
+class _ClassLoss(Loss):
+    """−Σ target · log probability over the classes, which lie along `axis` of the scores."""
+
+    label_smoothing = 0.0
+
+    def __init__(self, weight: Any = None, *, reduction: str = "mean", axis: int = 1) -> None:
+        super().__init__(reduction=reduction)
+        self.weight, self.axis = self._weights("weight", weight), axis
+
+    def _total(self, scores: Array, target: Array, axis: int, divisor: float | None) -> Any:
+        """One loss for each sample or, with a `divisor`, their sum divided by it."""
+        terms = weighted(scores, target)
+        return 0 - (terms.sum(axis=axis) if divisor is None else terms.sum() / divisor)
+
+    def forward(self, scores: Any, target: Any) -> Any:
+        scores, target = floats(self, scores), as_operand(target, title(self))
+        shape = scores.shape
+        axis = self._class_axis(shape)
+        self._refuse_empty(scores)
+        has_labels = target.shape != shape
+        if has_labels:
+            target = self._one_hot(target, shape, axis)
+        else:
+            target = self._distributions(floats(self, target, scores), axis)
+
+        divisor = {"mean": scores.size // shape[axis], "sum": 1, "none": None}[self.reduction]
+        if self.weight is None and not self.label_smoothing:
+            return self._total(scores, target, axis, divisor)
+        sharp = target = target.astype(scores.dtype)
+        if self.label_smoothing:
+            target = sharp * (1 - self.label_smoothing) + self.label_smoothing / shape[axis]
+        if self.weight is None:
+            return self._total(scores, target, axis, divisor)
+        weight = self._class_weights(scores, axis)
+        if has_labels and self.reduction == "mean":  # as in PyTorch, a weighted mean
+            return self._total(scores, target * weight, axis, 1) / (sharp * weight).sum()
+        return self._total(scores, target * weight, axis, divisor)
+
+    def _class_axis(self, shape: tuple[int, ...]) -> int:
+        axis = 0 if len(shape) < 2 else normalize_axis_index(self.axis, len(shape), title(self))
+        if not shape or shape[axis] < 2:
+            raise ValueError(
+                f"{title(self)} needs a score for each of two or more classes, but got shape "
+                f"{shape}. For a model with one output, use nn.BCEWithLogitsLoss."
+            )
+        return axis
+
+    def _one_hot(self, labels: Array, shape: tuple[int, ...], axis: int) -> Array:
+        before, classes, after = shape[:axis], shape[axis], shape[axis + 1 :]
+        if labels.shape != before + after:
+            remedy = "Pass axis=-1 if the classes are last." if after else ""
+            raise ValueError(
+                f"{title(self)}: scores of shape {shape}, with the classes on axis {axis}, need "
+                f"labels of shape {before + after} or one-hot targets of shape {shape}, but got "
+                f"{labels.shape}. {remedy or 'Flatten a column of labels with .ravel().'}"
+            )
+        numbers = np.arange(classes)
+        if after:
+            numbers = numbers.reshape(classes, *[1] * len(after))
+        one_hot = labels.reshape((*before, 1, *after)) == numbers
+        # A label that is negative, too large, fractional or NaN matches no class.
+        require(np.count_nonzero(one_hot) == labels.size, labels, classes, complaint=self._no_class)
+        return one_hot
+
+    def _no_class(self, labels: Array, classes: int) -> str:
+        culprit = first_offender(np.isin(labels, np.arange(classes)), labels)
+        return (
+            f"{title(self)}: labels must be whole numbers from 0 to {classes - 1}, but got "
+            f"{culprit}. Number the classes from 0, and give the model one output for each."
+        )
+
+    def _distributions(self, target: Array, axis: int) -> Array:
+        rule = "a target with the scores' shape holds"
+        remedy = "Give class labels in an array with one axis fewer."
+        self._check(target >= 0, target, f"{rule} probabilities", remedy)
+        totals = target.sum(axis=axis)
+        self._check(totals < 1.02, totals, f"{rule} rows that add up to at most 1", remedy)
+        return target
+
+    def _class_weights(self, scores: Array, axis: int) -> Array:
+        assert self.weight is not None
+        if self.weight.shape != (scores.shape[axis],):
+            raise ValueError(
+                f"{title(self)}: weight has shape {self.weight.shape}, but scores of shape "
+                f"{scores.shape} need one weight for each of {scores.shape[axis]} classes"
+            )
+        return self.weight.astype(scores.dtype).reshape(-1, *[1] * (scores.ndim - axis - 1))
+
+
+class NLLLoss(_ClassLoss):
+    """The negative log-likelihood of the labels, given log-probabilities from `LogSoftmax`."""
+
+    def _total(self, scores: Array, target: Array, axis: int, divisor: float | None) -> Any:
+        if made_by(scores, softmax_op):
+            raise ValueError(
+                "NLLLoss takes log-probabilities, but got the output of a softmax. End the model "
+                "with nn.LogSoftmax instead."
+            )
+        return super()._total(scores, target, axis, divisor)
+
+
+class CrossEntropyLoss(_ClassLoss):
+    """Softmax and negative log-likelihood in one, for raw scores of shape (samples, classes).
+
+    The target is class labels of shape (samples,), or probabilities, such as one-hot rows, of the
+    scores' shape. With `from_logits=False` the scores are probabilities already.
+    """
+
+    def __init__(
+        self,
+        weight: Any = None,
+        *,
+        reduction: str = "mean",
+        label_smoothing: float = 0.0,
+        from_logits: bool = True,
+        axis: int = 1,
+    ) -> None:
+        super().__init__(weight, reduction=reduction, axis=axis)
+        self.label_smoothing = real(self, "label_smoothing", label_smoothing, 0, 1)
+        self.from_logits = from_logits
+
+    def _total(self, scores: Array, target: Array, axis: int, divisor: float | None) -> Any:
+        if not self.from_logits:
+            self._check_probabilities(scores, "For raw scores, leave from_logits=True.")
+            logs = np.where(scores == 0, -np.inf, np.log(np.where(scores == 0, 1, scores)))
+            return super()._total(logs, target, axis, divisor)
+        if made_by(scores, softmax_op):
+            raise ValueError(
+                "CrossEntropyLoss got the output of a softmax, which it would apply a second time. "
+                "Remove the model's last softmax, or pass from_logits=False."
+            )
+        return cross_entropy(scores, target, axis=axis, divisor=divisor)

@@ -1,0 +1,89 @@
+"""Sliding windows over images. Laid out as columns, they make a convolution one matrix product.
+
+Images are (samples, channels, height, width), and windows (channels, place in the window, rows,
+columns, samples). With the samples last, NumPy's inner loops run over long, unbroken stretches.
+"""
+
+import itertools
+from typing import Any
+
+import numpy as np
+
+from tinygrad_lite.core.primitive import Primitive
+from tinygrad_lite.ops.arithmetic import scale
+from tinygrad_lite.ops.registry import declare
+from tinygrad_lite.protocol.convert import Array
+
+Pair = tuple[int, int]
+Padding = tuple[Pair, Pair]  # (above, below), (left, right)
+
+
+def _canvas(shape: tuple[int, ...], padding: Padding, fill: float, dtype: Any) -> tuple[Any, Any]:
+    """A padded array with the samples last, and the view of its middle as images."""
+    (samples, channels, height, width), ((above, below), (left, right)) = shape, padding
+    padded = np.full((channels, above + height + below, left + width + right, samples), fill, dtype)
+    return padded, padded[:, above : above + height, left : left + width].transpose(3, 0, 1, 2)
+
+
+def _places(padded: Array, kernel: Pair, stride: Pair) -> list[Array]:
+    """For each place in the window, a view of the pixels that it visits."""
+    rows, columns = padded.shape[1] - kernel[0] + 1, padded.shape[2] - kernel[1] + 1
+    return [
+        padded[:, top : top + rows : stride[0], left : left + columns : stride[1]]
+        for top, left in itertools.product(*map(range, kernel))
+    ]
+
+
+def _unfold(x: Array, kernel: Pair, stride: Pair, padding: Padding, fill: float) -> Array:
+    padded = x.transpose(1, 2, 3, 0)
+    if any(map(any, padding)) or not padded.flags.c_contiguous:
+        padded, middle = _canvas(x.shape, padding, fill, x.dtype)
+        middle[...] = x
+    places = _places(padded, kernel, stride)
+    windows = np.empty((len(padded), len(places), *places[0].shape[1:]), x.dtype)
+    for place, pixels in enumerate(places):
+        windows[:, place] = pixels
+    return windows
+
+
+def _fold(
+    windows: Array, shape: tuple[int, ...], kernel: Pair, stride: Pair, padding: Padding
+) -> Array:
+    padded, middle = _canvas(shape, padding, 0, windows.dtype)
+    for place, pixels in enumerate(_places(padded, kernel, stride)):
+        pixels += windows[:, place]
+    return middle
+
+
+# `unfold` copies each pixel into every window that covers it, and `fold` adds the copies up
+# again. So each is the other's derivative.
+unfold = declare(
+    "unfold",
+    _unfold,
+    lambda grad, out, x, fill, **geometry: fold(grad, shape=x.shape, **geometry),
+)
+fold: Primitive = declare(
+    "fold",
+    _fold,
+    lambda grad, out, windows, shape, **geometry: unfold(grad, fill=0.0, **geometry),
+)
+
+
+def _first_winners(windows: Array, peak: Array) -> Array:
+    winners = windows == peak[:, None]
+    if np.isnan(peak).any():
+        winners |= np.isnan(windows)
+    taken = winners[:, 0].copy()
+    for place in range(1, windows.shape[1]):
+        winners[:, place] &= ~taken
+        taken |= winners[:, place]
+    return winners
+
+
+# The largest pixel of each window. Unlike np.max, it gives a tie's gradient to the first alone.
+first_winners = declare("first_winners", _first_winners)
+window_max = declare(
+    "window_max",
+    lambda windows: windows.max(axis=1),
+    lambda grad, out, windows: scale(grad[:, None], first_winners(windows, out)),
+)
