@@ -179,3 +179,13 @@ tg.explain(loss, names=model).save("story.tex")
         runs.append({path.name: path.read_bytes() for path in (tmp_path / seed).iterdir()})
     assert len(runs[0]) == 6
     assert [name for name in runs[0] if runs[0][name] != runs[1][name]] == []
+
+
+def test_a_tangle_that_would_take_minutes_to_route_is_cut_or_drawn_straight():
+    h = w = Value(0.9)
+    for _ in range(140):
+        h = h * w
+    assert "omitted" in tg.draw(h).source
+    whole = tg.draw(h, max_nodes=141).source
+    assert "omitted" not in whole
+    assert "splines=line" in whole

@@ -10,7 +10,7 @@ import tinygrad_lite as tg
 from tinygrad_lite import Value, optim
 from tinygrad_lite.examples import apple
 
-# For each parameter: the exact gradient, the lecture's, the exact value after a step, the lecture's.
+# For each parameter: its gradient and its value after a step, each exact and then as lectured.
 STEP = {
     "w₁": (0.00834978194958, 0.01, 0.751650, 0.75),
     "b₁": (-0.0151814217265, -0.01, -0.214819, -0.22),

@@ -9,7 +9,7 @@ formulas.py     the formula on each edge, from running the primitive's own rule 
 notation.py     numbers and formulas as text; latex.py is the same in LaTeX
 equations.py    the equations that every form shows
 explanation.py  `explain`
-picture.py      `draw`, which uses dot.py for the diagram and page.py for the interactive page
+picture.py      `draw`: budget.py picks what fits, dot.py draws it, page.py makes it interactive
 """
 
 from tinygrad_lite.chain.explanation import Explanation, explain

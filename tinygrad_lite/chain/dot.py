@@ -5,8 +5,9 @@ from collections import defaultdict
 
 import graphviz
 
+from tinygrad_lite.chain.budget import is_tangled, row_numbers, select
 from tinygrad_lite.chain.equations import Equations
-from tinygrad_lite.chain.graph import Edge, Graph, Node
+from tinygrad_lite.chain.graph import Edge, Node
 from tinygrad_lite.chain.naming import Layer
 from tinygrad_lite.chain.notation import counted
 from tinygrad_lite.chain.paths import Bundle
@@ -17,30 +18,7 @@ PATH_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9"
 INK, VALUE, GRADIENT, MUTED, LINE = "#1a1a1a", "#222222", "#6a3d9a", "#5f6670", "#8a919c"
 FONT = "Arial,Helvetica,sans-serif"
 
-WHOLE_GRAPH, EXCERPT = 150, 12  # nodes: up to the first all are drawn, and past it the second
-EDGES_PER_NODE = 3
 LONGEST_CHAIN = 60  # characters of ∂L/∂a · ∂a/∂x in the table of paths
-
-
-def select(graph: Graph, max_nodes: int | None) -> tuple[list[Node], list[Edge]]:
-    """What to draw: everything if it fits, else `wrt` and what is nearest the output."""
-    if max_nodes is not None and (not isinstance(max_nodes, int) or max_nodes < 1):
-        raise ValueError(f"max_nodes is a whole number, 1 or more, not {max_nodes!r}")
-    nodes, room = graph.nodes, max_nodes or WHOLE_GRAPH
-    if len(nodes) > room or sum(node.uses for node in nodes) > EDGES_PER_NODE * room:
-        room = max_nodes or EXCERPT
-        nearest, reached = [graph.output], {graph.output}
-        chosen = {graph.output, *graph.wrt[: room // 2]}
-        for node in nearest:
-            for source in node.sources:
-                if source not in reached and (len(chosen) < room or source in chosen):
-                    nearest.append(source)
-                    reached.add(source)
-                    chosen.add(source)
-        nodes = [node for node in nodes if node in chosen]
-    shown = set(nodes)
-    edges = [edge for node in nodes for edge in node.edges if edge.source in shown]
-    return nodes, edges[-EDGES_PER_NODE * room :]
 
 
 class Diagram:
@@ -51,10 +29,7 @@ class Diagram:
         nodes, edges = select(self.graph, max_nodes)
         self.ids = {node: f"n{number}" for number, node in enumerate(nodes)}
         self.edge_ids = {edge: f"e{number}" for number, edge in enumerate(edges)}
-        depths = dict.fromkeys(nodes, 0)
-        for edge in edges:
-            depths[edge.target] = max(depths[edge.target], depths[edge.source] + 1)
-        self.depth = max(depths.values())
+        self.depth = max(row_numbers(edges).values(), default=0)
         self.direction = direction or ("LR" if self.depth <= 4 else "TB")
 
     def source(self, bundles: dict[Node, Bundle]) -> str:
@@ -69,6 +44,8 @@ class Diagram:
         # The limits bound the time that placing a tangled graph may take.
         dot.attr(pad="0.2", nodesep="0.3", nslimit="4", mclimit="0.5")
         dot.attr(ranksep="0.45" if self.direction == "LR" else "0.25")
+        if is_tangled(list(self.edge_ids)):
+            dot.attr(splines="line")
         dot.attr("node", margin="0.1,0.05", color=LINE, fontsize="14")
         for number, (layer, nodes) in enumerate(self._layers().items()):
             group = graphviz.Digraph(f"cluster_{number}" if layer else None)
@@ -174,8 +151,8 @@ class Diagram:
 
     def _paths(self, bundles: dict[Node, Bundle]) -> tuple[dict[Edge, list[str]], list[str]]:
         """The colours on each edge, and the rows of the table that works the paths out."""
-        equations, colours, rows = self.equations, defaultdict(list), []
-        palette = iter(PATH_COLOURS)
+        equations, palette, rows = self.equations, iter(PATH_COLOURS), []
+        colours: dict[Edge, list[str]] = defaultdict(list)
 
         def cell(text: str, span: int = 1, colour: str = INK) -> str:
             return f'<td colspan="{span}" align="left">{_text(text, colour, 15)}</td>'

@@ -124,7 +124,8 @@ class Explanation:
     def _index(self) -> dict[Value | str, list[Node]]:
         index: dict[Value | str, list[Node]] = {}
         for node in self._bundles:
-            for key in {node.value, node.name, node.symbol}:
+            keys: set[Value | str] = {node.value, node.name, node.symbol}
+            for key in keys:
                 index.setdefault(key, []).append(node)
         return index
 

@@ -90,7 +90,7 @@ def _character(character: str) -> str:
     if character in GREEK:
         word = unicodedata.name(character).split()[-1].replace("LAMDA", "LAMBDA")
         return f"\\{word.lower() if character.islower() else word.title()} "
-    base, *marks = unicodedata.normalize("NFD", character)
+    base, *marks = list(unicodedata.normalize("NFD", character))
     if len(marks) == 1 and marks[0] in ACCENTS:
         return rf"\{ACCENTS[marks[0]]}{{{_character(base)}}}"
     return rf"\text{{{character}}}"

@@ -45,7 +45,7 @@ def draw(
     The arguments up to `grad` are those of `explain`.
 
     dpi        the resolution of a PNG
-    max_nodes  how many nodes to draw; by default all of up to 150, else the 12 nearest the output
+    max_nodes  how many nodes to draw; by default a graph too large to read is cut to 12
     direction  "LR" runs across and "TB" down; by default a shallow graph runs across
 
     It computes the gradients that it shows, and changes nothing.

@@ -84,6 +84,8 @@ class Writer(Observer):
             return data
         if op.name in ("add", "bitwise_or") and _is_idle_guard(args[1]):
             return write(positive, args[:1], static, data)
+        if op.name == "not_equal" and np.all(data):  # a guard too, as in `slope * (x != 0)`
+            return as_symbol(data)
         if op.name == "matmul" and tuple(map(np.ndim, args)) == (1, 2):  # Aᵀ·g, with g a column
             vector, matrix = (as_symbol(x).in_full() for x in args)
             return Symbol(terms.matmul(terms.transpose(matrix), vector), data)
@@ -91,9 +93,9 @@ class Writer(Observer):
         result.term = terms.tidied(result.term)
         if result.term == terms.ZERO:
             result.stretched = bool(result.shape)
-        elif result.constant and any(map(np.shape, args)) and _is_uniform(data):
-            if any(part.kind == "name" for part in result.term.walk()):  # but 1/32 stays 1/32
-                return as_symbol(data)  # such as the row sums of one-hot labels
+        has_names = any(part.kind == "name" for part in result.term.walk())  # 1/32 stays 1/32
+        if has_names and result.constant and any(map(np.shape, args)) and _is_uniform(data):
+            return as_symbol(data)  # such as the row sums of one-hot labels
         return result
 
 
@@ -204,7 +206,7 @@ def _index(template: tuple[Any, ...]) -> str:
 
 
 def _options(name: str, static: dict[str, Any]) -> str:
-    """The keywords that a reader needs: numbers such as an axis, unless it is softmax's usual one."""
+    """The keywords that a reader needs: numbers such as an axis, but not softmax's usual one."""
     shown = []
     for key, option in static.items():
         if type(option) is tuple and len(option) == 1:

@@ -37,14 +37,14 @@ def first_sample() -> tuple[Value, Value]:
     return Value(x, "x"), Value(y, "y", requires_grad=False)
 
 
-def predict(parameters: list[Value], x: Any) -> Value:
+def predict(parameters: list[Value], x: Any) -> Any:
     w1, b1, w2, b2, w3, w4, b3 = parameters
     a1 = (w1 * x + b1).sigmoid().named("a₁")
     a2 = (w2 * x + b2).sigmoid().named("a₂")
     return (w3 * a1 + w4 * a2 + b3).named("ŷ")
 
 
-def squared_error(parameters: list[Value], x: Any, y: Any) -> Value:
+def squared_error(parameters: list[Value], x: Any, y: Any) -> Any:
     return ((predict(parameters, x) - y) ** 2).named("L")
 
 
@@ -76,7 +76,7 @@ def show_data() -> None:
 def show_check(parameters: list[Value], x: Value, y: Value, step: float = 1e-6) -> None:
     section("3. The same gradients by finite differences, (L(p + h) − L(p − h)) / 2h")
 
-    def loss_of(*leaves: Value) -> Value:
+    def loss_of(*leaves: Value) -> Any:
         return squared_error(list(leaves[:-1]), leaves[-1], y)
 
     leaves, rows = [*parameters, x], []
