@@ -10,22 +10,28 @@ from tinygrad_lite.core.backward import propagate, topological_order
 from tinygrad_lite.core.gradients import forward_operands, nodes_between
 from tinygrad_lite.core.mode import using
 from tinygrad_lite.core.primitive import Primitive
+from tinygrad_lite.core.shares import may_hold_nan
 from tinygrad_lite.core.value import Value
-from tinygrad_lite.ops.arithmetic import multiply, scale
+from tinygrad_lite.ops.arithmetic import multiply, zero_nan
 from tinygrad_lite.protocol.convert import Array
 from tinygrad_lite.transforms.call import Call, is_tracked
 
 # Weights with no pattern, so that no sum of them cancels to 0 and passes for a masked branch.
 _WEIGHTS = 2 + np.sin(np.arange(997) ** 2)
 
+
+def _masked_product(grad: Array, factor: Array) -> Array:
+    product = grad * factor
+    return zero_nan(product, (grad != 0) & (factor != 0)) if may_hold_nan(product) else product
+
+
 # Going backward, a factor of 0 is met first and masks the infinite slope behind it. Going forward
-# the infinity comes first, so the factor has to shut it out.
+# the infinity comes first, so a 0 on either side has to shut it out.
 _masking_multiply = Primitive(
     "multiply",
     multiply.forward,
-    lambda grad, out, a, b: scale(grad, b),
-    lambda grad, out, a, b: scale(grad, a),
-    elementwise=True,
+    lambda grad, out, a, b: _masked_product(grad, b),
+    lambda grad, out, a, b: _masked_product(grad, a),
 )
 
 
