@@ -83,9 +83,8 @@ def compare_gradients(
     draw = np.random.default_rng(0).uniform
     jiggled = _backward(order, seed, lambda node, g: g * (1 + jiggle * draw(-1, 1, g.shape)))
     # Going on from each claim shows what the next should be, were its own step done right.
-    usable = {node: claim for node, claim in claims.items() if claim.size == node.size}
-    carried = _backward(order, seed, lambda node, g: usable.get(node, g).reshape(node.shape))
-    totals = carried | {node: claim.reshape(node.shape) for node, claim in usable.items()}
+    usable = {node: claim.reshape(node.shape) for node, claim in claims.items() if _fits(claim, node)}
+    carried = _backward(order, seed, lambda node, total: usable.get(node, total))
 
     def gaps(node: Value, expected: Array) -> Array:
         noise = abs(jiggled[node] - right[node]) + jiggle * abs(expected)
@@ -110,7 +109,7 @@ def compare_gradients(
             step.status, step.description = "wrong", f"{given}at {worst}: {numbers}"
             near = max(rtol, 1e-4)
             step.slip = pattern_slip(claim, expected, node.ndim, near) or path_slip(
-                node, claim - expected, order, totals, claims, labels, near
+                node, claim - expected, order, carried | usable, claims, labels, near
             )
         return step
 
@@ -144,6 +143,11 @@ def _claims(by_hand: Any, graph: set[Value], labels: dict[Value, str]) -> dict[V
         if claims[value].dtype.kind != "f":
             claims[value] = claims[value].astype(float)
     return claims
+
+
+def _fits(claim: Array, node: Value) -> bool:
+    """Would the claim do, but for axes of length 1?"""
+    return bool(np.squeeze(claim).shape == np.squeeze(node._data).shape)
 
 
 def _backward(

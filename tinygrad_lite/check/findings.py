@@ -8,7 +8,7 @@ from tinygrad_lite.check.report import Element, Mismatch, Report, difference, li
 from tinygrad_lite.check.slips import jacobian_slip, pattern_slip
 from tinygrad_lite.check.survey import Probe, Survey
 
-IGNORES_GRAD = "the rule's result is not proportional to the incoming grad. Multiply by grad once"
+IGNORES_GRAD = "the rule's result is not proportional to the incoming grad: multiply by it, once"
 
 
 def report_on(survey: Survey, misshapen: list[Mismatch]) -> Report:
@@ -37,6 +37,8 @@ def report_on(survey: Survey, misshapen: list[Mismatch]) -> Report:
 
     everything = [*survey.elements.items(), *survey.directions]
     if report.mismatches:
+        rank = {item.name: position for position, item in enumerate(subject.inputs)}
+        report.mismatches.sort(key=lambda mismatch: rank[mismatch.name])
         names = list(dict.fromkeys(mismatch.name for mismatch in report.mismatches))
         report.verdict, report.summary = "mismatch", f"wrong gradient for {listed(names)}."
     elif blind := [subject.element(position) for position, p in everything if p.blind.any()]:
@@ -75,8 +77,13 @@ def _worst_element(survey: Survey, which: int, probes: dict[int, Probe]) -> Mism
     slip = pattern_slip(claimed_part, right_part, len(shape)) or jacobian_slip(
         claimed_part, right_part, survey.shape
     )
-    slip = IGNORES_GRAD if only_mixed else slip
+    slip = IGNORES_GRAD if only_mixed or _ignores_grad(survey, span) else slip
     return Mismatch(element.name, element.at, claimed[worst], measured[worst], text, slip)
+
+
+def _ignores_grad(survey: Survey, span: slice) -> bool:
+    claimed = survey.claimed[:, span]
+    return bool(len(claimed) > 1 and claimed.any() and (claimed == claimed[0]).all())
 
 
 def _row_name(survey: Survey, row: int) -> str:

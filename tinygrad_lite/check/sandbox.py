@@ -25,11 +25,11 @@ class Sandbox(Observer):
         self.attributes: list[tuple[Any, str, Any]] = []
         self.work = 0.0  # in operations on small arrays
 
-    def read(self, owner: Any, attribute: str) -> Any:  # type: ignore[override]
+    def read(self, owner: Any, attribute: str) -> Any:
         self.remember(owner)  # `v.data *= 2` changes a leaf, and is seen only as a read
         return getattr(owner, attribute)
 
-    def write(self, owner: Any, attribute: str, new: Any) -> None:  # type: ignore[override]
+    def write(self, owner: Any, attribute: str, new: Any) -> None:
         if isinstance(owner, Value):
             self.remember(owner)
         else:

@@ -28,8 +28,9 @@ def pattern_slip(claimed: Array, right: Array, ndim: int, rtol: float = 1e-4) ->
     if is_square and same(claimed.swapaxes(-1, -2), right, rtol):
         return "it is transposed"
     rows = claimed.shape[: claimed.ndim - ndim]
-    if ndim and same(*(np.sort(a.reshape(*rows, -1)) for a in (claimed, right)), rtol):
-        return None if np.isnan(right).any() else "the numbers are right, but in the wrong places"
+    claimed, right = (np.sort(numbers.reshape(*rows, -1)) for numbers in (claimed, right))
+    if same(claimed, right, rtol) and not np.isnan(right).any():
+        return "the numbers are right, but in the wrong places"
     return None
 
 

@@ -191,10 +191,10 @@ def _one_each(grads: Any, names: list[str]) -> list[Any]:
         if unknown := [key for key in grads if key not in names]:
             raise ValueError(f"gradcheck: grads names {unknown[0]!r}, but the inputs are {names}")
         return [grads.get(name) for name in names]
-    grads = list(grads) if isinstance(grads, (list, tuple)) else [grads]
-    if len(grads) != len(names):
+    each = list(grads) if isinstance(grads, (list, tuple)) else [grads]
+    if len(each) != len(names):
         raise ValueError(
-            f"gradcheck: grads holds {len(grads)} gradient(s) for the inputs {names}. List one "
+            f"gradcheck: grads holds {len(each)} gradient(s) for the inputs {names}. List one "
             "for each, in order, with None for an input to leave unchecked."
         )
-    return grads
+    return each

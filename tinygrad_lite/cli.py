@@ -1,0 +1,144 @@
+"""The `tinygrad-lite` command."""
+
+import argparse
+import codecs
+import contextlib
+import io
+import os
+import sys
+import unicodedata
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import tinygrad_lite as tg
+from tinygrad_lite import formula_file
+from tinygrad_lite.formula_file.tokens import key, with_powers
+
+SAMPLE = Path(__file__).parent / "examples" / "apple.txt"
+PICTURES = (".svg", ".png", ".pdf", ".html", ".dot")
+DERIVATIONS = (".tex", ".txt")
+FILE_FORMAT = f"""\
+FILE has one `name = expression` a line. A plain number makes a leaf, and the
+last line is the output:
+
+  x = -0.55    # a comment
+  w = 0.76
+  a = sigmoid(w*x + 1)
+  L = (a - 0.5)^2
+
+A longer sample: {SAMPLE}"""
+PLAIN_SIGNS = dict(
+    zip("∂−×·→←…\u0302", ["d", "-", "*", "*", "->", "<-", "...", "hat"], strict=True)
+)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    codecs.register_error("spelled_out", _spelled_out)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="spelled_out")
+    options = _parser().parse_args(argv)
+    try:
+        # Files are written first, so that a reader that stops early, such as `head`, costs none.
+        print(options.run(options), flush=True)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes at exit
+    except OSError as error:
+        return _fail(f"{error.filename}: {error.strerror}" if error.filename else error)
+    except (ValueError, RuntimeError) as error:
+        return _fail(error)
+    return 0
+
+
+def _fail(cause: object) -> int:
+    print(f"tinygrad-lite: {cause}", file=sys.stderr)
+    return 1
+
+
+def _apple(options: argparse.Namespace) -> str:
+    from tinygrad_lite.examples import apple
+
+    with contextlib.redirect_stdout(io.StringIO()) as printed:
+        apple.main(options.output)
+    return printed.getvalue().rstrip("\n")
+
+
+def _explain(options: argparse.Namespace) -> str:
+    for path in options.output:
+        if path.suffix.lower() not in PICTURES + DERIVATIONS:
+            raise ValueError(f"-o {path}: end the name with {', '.join(PICTURES + DERIVATIONS)}")
+        if options.file != "-" and path.exists() and path.samefile(options.file):
+            raise ValueError(f"-o {path} would overwrite the formulas. Choose another name.")
+    try:
+        if options.file == "-":
+            formulas = formula_file.read(sys.stdin.buffer)
+        else:
+            with open(options.file, "rb") as file:
+                formulas = formula_file.read(file)
+        wrt = [formulas[name] for names in options.wrt for name in names.replace(",", " ").split()]
+    except formula_file.FormulaError as error:
+        source = "standard input" if options.file == "-" else options.file
+        raise ValueError(f"{source}: {error}") from None
+
+    shared = _chosen(options, "blank", "digits", "expand", "max_paths")
+    story = tg.explain(formulas.output, wrt or None, **shared)
+    for path in options.output:
+        if path.suffix.lower() in DERIVATIONS:
+            story.save(path)
+        else:
+            layout = _chosen(options, "direction", "dpi", "max_nodes")
+            tg.draw(formulas.output, wrt or None, **shared, **layout).save(path)
+    return story.latex() if options.latex else str(story)
+
+
+def _chosen(options: argparse.Namespace, *names: str) -> dict[str, Any]:
+    """The options that were given. The others keep the library's defaults."""
+    return {name: getattr(options, name) for name in names if getattr(options, name) is not None}
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="tinygrad-lite", description="Show why a gradient has its value."
+    )
+    commands = parser.add_subparsers(title="commands", required=True)
+
+    apple = commands.add_parser("apple", help="work through backpropagation on a small network")
+    apple.set_defaults(run=_apple)
+    apple.add_argument(
+        "-o", "--output", type=Path, default="apple.svg", help="the diagram (default: apple.svg)"
+    )
+
+    explain = commands.add_parser(
+        "explain",
+        help="show the chain rule for your own formulas",
+        epilog=FILE_FORMAT,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    explain.set_defaults(run=_explain)
+    add = explain.add_argument
+    add("file", metavar="FILE", help="the formulas; - reads standard input")
+    many: dict[str, Any] = {"action": "append", "default": []}
+    add("--wrt", metavar="NAME", help="what to explain, as x or x,w (default: every leaf)", **many)
+    formats = " ".join(PICTURES + DERIVATIONS)
+    add("-o", "--output", type=Path, help=f"also write {formats}; may be repeated", **many)
+    add("--latex", action="store_true", help="print LaTeX in place of text")
+    add("--blank", action="store_true", help="leave the derivatives empty, as a worksheet")
+    add("--expand", action="store_true", help="show every operation, not only the named values")
+    add("--digits", type=int, metavar="N", help="significant digits")
+    add("--max-paths", type=int, metavar="N", help="paths to list; the rest are summed")
+    add("--max-nodes", type=int, metavar="N", help="nodes to draw")
+    add("--direction", choices=["LR", "TB"], help="draw across or down")
+    add("--dpi", type=float, metavar="N", help="the resolution of a .png")
+    return parser
+
+
+def _spelled_out(error: UnicodeError) -> tuple[str, int]:
+    """Mathematics in ASCII, for a console that lacks the signs: ∂ŷ/∂w₁ as dyhat/dw1."""
+    assert isinstance(error, UnicodeEncodeError)
+    signs = unicodedata.normalize("NFD", key(with_powers(error.object[error.start : error.end])))
+    spelled = []
+    for sign in signs:
+        words = unicodedata.name(sign, "").split()
+        spelled.append(words[-1].lower() if "GREEK" in words else PLAIN_SIGNS.get(sign, sign))
+    return "".join(spelled).encode("ascii", "backslashreplace").decode(), error.end
