@@ -63,19 +63,25 @@ def compare(workload, engines, turns):
         process.join()
 
     has_dropout = workload == "cnn"  # each engine draws masks of its own
-    if not has_dropout and not math.isclose(min(losses.values()), max(losses.values()), rel_tol=1e-3):
+    if not has_dropout and not math.isclose(
+        min(losses.values()), max(losses.values()), rel_tol=1e-3
+    ):
         raise SystemExit(f"{workload}: the engines disagree on the loss: {losses}")
     median = {engine: statistics.median(each) for engine, each in times.items()}
     print(f"\n{workload}")
     for engine in engines:
         peers = [peer for peer in engines if peer not in OURS and engine in OURS]
         ratios = "  ".join(f"{median[peer] / median[engine]:.2f}x {peer}" for peer in peers)
-        print(f"  {engine:14}{median[engine] * 1e6:10.1f} us   first {first[engine]:6.3f} s   {ratios}")
+        print(
+            f"  {engine:14}{median[engine] * 1e6:10.1f} us   first {first[engine]:6.3f} s   {ratios}"
+        )
 
 
 def compare_imports(turns):
     def seconds(module):
-        code = f"import time; t = time.perf_counter(); import {module}; print(time.perf_counter() - t)"
+        code = (
+            f"import time; t = time.perf_counter(); import {module}; print(time.perf_counter() - t)"
+        )
         return float(subprocess.check_output([sys.executable, "-c", code]))
 
     pairs = [(seconds("numpy"), seconds("tinygrad_lite")) for _ in range(3 * turns)]
@@ -87,7 +93,9 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     everything = [*WORKLOADS, "import"]
     parser.add_argument("workloads", nargs="*", default=everything, help=", ".join(everything))
-    parser.add_argument("--skip", nargs="+", default=[], choices=ENGINES, help="engines to leave out")
+    parser.add_argument(
+        "--skip", nargs="+", default=[], choices=ENGINES, help="engines to leave out"
+    )
     parser.add_argument("--turns", type=int, default=7)
     options = parser.parse_args()
     for name in options.workloads:

@@ -38,7 +38,9 @@ class Network:
 
     def weights(self, shapes):
         rng = np.random.default_rng(1)
-        return [rng.uniform(-1, 1, s).astype("f") / float(np.prod(s[1:]) + 4) ** 0.5 for s in shapes]
+        return [
+            rng.uniform(-1, 1, s).astype("f") / float(np.prod(s[1:]) + 4) ** 0.5 for s in shapes
+        ]
 
 
 @dataclass(frozen=True)
@@ -63,7 +65,9 @@ def neurons_loss(weights, sigmoid):
     for *signals, target in SAMPLES:
         remaining = iter(weights)
         for width in (16, 16, 1):
-            sums = [sum((next(remaining) * s for s in signals), next(remaining)) for _ in range(width)]
+            sums = [
+                sum((next(remaining) * s for s in signals), next(remaining)) for _ in range(width)
+            ]
             signals = [z.relu() for z in sums] if width > 1 else sums
         total = total + (signals[0] - target) ** 2
     return total * (1 / len(SAMPLES))
@@ -88,5 +92,7 @@ WORKLOADS = {
     "cnn": Network(CNN, (64, 1, 28, 28), "Adam"),
     "characters": Network(CHARACTERS, (32, 3), "Adam"),
     "tanh-regression": Network(mlp(5, 48, 48, 3, activation="Tanh"), (50, 5), "Adam", "MSELoss"),
-    "silu-multilabel": Network(mlp(20, 30, 7, activation="SiLU"), (17, 20), "SGD", "BCEWithLogitsLoss"),
+    "silu-multilabel": Network(
+        mlp(20, 30, 7, activation="SiLU"), (17, 20), "SGD", "BCEWithLogitsLoss"
+    ),
 }

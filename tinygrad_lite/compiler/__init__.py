@@ -3,7 +3,7 @@
 function.py   the decorator: which compiled program fits this call, if any
 tracer.py     runs the function on the stand-ins of standin.py and records a `Program`
 simplify.py   what need not be recorded, and what need not be kept
-guards.py     the Python state that the trace froze, found through reach.py
+guards.py     finds the Python state that the trace froze (reach.py), and holds it (snapshot.py)
 frame.py      the generated function's opening (checks, reads) and close (writes, results)
 plain.py      its middle, in NumPy calls
 native/       its middle, in loops compiled by Numba

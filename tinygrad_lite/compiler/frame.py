@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from tinygrad_lite.compiler.guards import Guards
+from tinygrad_lite.compiler.snapshot import Snapshot
 from tinygrad_lite.compiler.program import Cell, JitError, Node, Program, Result, fingerprint
 from tinygrad_lite.compiler.source import Namespace, as_tuple, indent
 from tinygrad_lite.core.primitive import Primitive
@@ -63,7 +63,7 @@ def miss_unless(conditions: list[str]) -> list[str]:
 
 
 class Frame:
-    def __init__(self, program: Program, guards: Guards) -> None:
+    def __init__(self, program: Program, guards: Snapshot) -> None:
         self.program, self.guards, self.names = program, guards, guards.names
         self.names.provide(MISS, "MISS")
         self.arguments = [self.names.fresh("arg") for _ in program.arguments]

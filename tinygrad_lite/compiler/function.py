@@ -17,7 +17,7 @@ import numpy as np
 
 from tinygrad_lite.compiler import plain
 from tinygrad_lite.compiler.frame import MISS, Backend, Frame
-from tinygrad_lite.compiler.guards import Guards
+from tinygrad_lite.compiler.guards import snapshot_of
 from tinygrad_lite.compiler.program import JitError
 from tinygrad_lite.compiler.rehearsal import run_checked
 from tinygrad_lite.compiler.tracer import AlsoCaptured, trace
@@ -108,7 +108,7 @@ class Compiled:
 
         # The second trace shows whether running the function changes anything, or differs.
         roots = {f"argument {at}": item.static for at, item in enumerate(first.arguments)}
-        guards = Guards(
+        guards = snapshot_of(
             {getattr(self.function, "__name__", "function"): self.function, **roots}, first
         )
         program = trace(self.function, leaves, structure, pinned)

@@ -74,6 +74,11 @@ class StandIn(Operand):
         f"{_LOOK} {_INDEX}",
     )
 
+    def __getattr__(self, name: str) -> NoReturn:
+        if not name.startswith("_") and hasattr(self.node.kind, name):
+            self.tracer.refuse(f".{name} of an array or number cannot be traced. {_LOOK}")
+        raise AttributeError(f"{self.node.kind.__name__!r} object has no attribute {name!r}")
+
     def __setitem__(self, *ignored: Any) -> NoReturn:
         self.tracer.refuse(
             "an array cannot be changed in place. Write `x = x + u` for `x += u`, and np.where "

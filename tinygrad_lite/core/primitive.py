@@ -10,6 +10,7 @@ import numpy as np
 from tinygrad_lite.core.mode import current_mode
 from tinygrad_lite.core.value import Value
 from tinygrad_lite.protocol.convert import Array, as_operand, private_copy
+from tinygrad_lite.protocol.operand import Operand
 
 # `rule(grad, out, *inputs, **static)` turns the output's gradient into one input's. Written with
 # operators and NumPy calls only, the same line runs on arrays, on Values and under `jit`.
@@ -54,7 +55,7 @@ class Primitive:
         inputs, args, tracked_at = [], [], []
         any_value = False
         for position, operand in enumerate(operands):
-            if not isinstance(operand, Value) and type(operand) not in PYTHON_NUMBERS:
+            if not isinstance(operand, Operand) and type(operand) not in PYTHON_NUMBERS:
                 operand = as_operand(operand, self.name)
             inputs.append(operand)
             if isinstance(operand, Value):

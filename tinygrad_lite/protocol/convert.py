@@ -13,7 +13,8 @@ Array = Any
 def as_operand(data: Any, where: str) -> Array:
     """Real numbers as a NumPy array or scalar, uncopied. A list that holds Values is stacked."""
     if isinstance(data, Operand):
-        return data
+        # A stand-in for a Python float becomes NumPy's float64, as the float itself would.
+        return data.astype(np.float64) if data.__class__ is float else data  # type: ignore[comparison-overlap]
     if type(data) is not np.ndarray:
         if isinstance(data, (list, tuple)) and _holds_operand(data):
             # Python numbers stay as they are, to take the dtype of the Values beside them.

@@ -97,7 +97,10 @@ class Linker:
         self.table += [function, len(addresses), *itertools.chain(*addresses)]
 
     def add_kernel(self, kernel: kernels.Kernel) -> None:
-        pointers = ("int64", *[node.dtype.name.replace("bool", "uint8") for node in kernel.operands])
+        pointers = (
+            "int64",
+            *[node.dtype.name.replace("bool", "uint8") for node in kernel.operands],
+        )
         self.add_call(
             toolchain.compile_kernel(kernel.source, pointers).address,
             [(ABSOLUTE, kernel.n), (TABLE, 8 * FAILED), *map(self.address, kernel.operands)],

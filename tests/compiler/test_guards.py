@@ -1,0 +1,365 @@
+"""Python state that a trace froze: a change gives the new answer, or the function is refused."""
+
+import collections
+import dataclasses
+import functools
+import itertools
+import math
+import random
+import sys
+import time
+import types
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import tinygrad_lite as tg
+from tests.compiler.helpers import batch, trainer
+from tinygrad_lite import Value, nn
+from tinygrad_lite.compiler import function as function_module
+from tinygrad_lite.compiler import snapshot, tracer
+
+SCALE = 2
+
+
+def scaled_by_global(x):
+    return x * SCALE
+
+
+@dataclasses.dataclass(slots=True)
+class Slotted:
+    scale: float = 2
+
+
+class Settings:
+    shared = 2
+
+    def __init__(self):
+        self.scale, self.history = 2, []
+
+    @property
+    def indirect(self):
+        return self.scale
+
+    def times(self, x):
+        return x * self.scale
+
+    def __call__(self, x):
+        return self.times(x)
+
+
+class Scaler(nn.Module):
+    def __init__(self):
+        self.options = {"scale": [2]}
+
+    def forward(self, x):
+        return x * self.options["scale"][0]
+
+
+def attribute(holder, use, name="scale"):
+    return use, lambda: setattr(holder, name, 3)
+
+
+def item(holder, use, key=0):
+    return use, lambda: holder.__setitem__(key, 3)
+
+
+def closure():
+    scale = 2
+
+    def change():
+        nonlocal scale
+        scale = 3
+
+    return lambda x: x * scale, change
+
+
+def older_view():
+    array = np.array([2.0])
+    view = array[:]
+    return lambda x: x * array.sum(), lambda: np.add.at(view, 0, 1)
+
+
+def user_module():
+    module = types.ModuleType("settings")
+    module.scale = 2
+    return attribute(module, lambda x: x * module.scale)
+
+
+def subclass():
+    return type("Own", (Settings,), {"shared": 2})
+
+
+def replaced_layer():
+    class Outer(nn.Module):
+        def forward(self, x):
+            return self.layers[0](x)
+
+    model = Outer()
+    model.layers = [Scaler()]
+    return model, lambda: model.layers.insert(0, lambda x: 3 * x)
+
+
+def custom_primitive():
+    c = Settings()
+    return attribute(c, tg.primitive(lambda x: x * c.scale, lambda g, out, x: g * c.scale))
+
+
+ROUTES = {
+    "global": lambda: attribute(sys.modules[__name__], lambda x: scaled_by_global(x), "SCALE"),
+    "closure": closure,
+    "attribute": lambda: attribute(c := Settings(), lambda x: x * c.scale),
+    "property": lambda: attribute(c := Settings(), lambda x: x * c.indirect),
+    "method": lambda: attribute(c := Settings(), c.times),
+    "callable": lambda: attribute(c := Settings(), lambda x: c(x)),
+    "getattr": lambda: attribute(c := Settings(), lambda x: x * getattr(c, "sc" + "ale")),
+    "slots": lambda: attribute(c := Slotted(), lambda x: x * [c][0].scale),
+    "namespace": lambda: attribute(c := types.SimpleNamespace(scale=2), lambda x: x * c.scale),
+    "class": lambda: attribute(c := subclass(), lambda x: x * c.shared, "shared"),
+    "class through instance": lambda: attribute(
+        type(c := subclass()()), lambda x: x * c.shared, "shared"
+    ),
+    "inherited, then overridden": lambda: attribute(
+        type(c := type("Own", (Settings,), {})()), lambda x: x * c.shared, "shared"
+    ),
+    "shadowed": lambda: attribute(c := Settings(), lambda x: x * c.shared, "shared"),
+    "default": lambda: attribute(c := Settings(), lambda x, c=c: x * c.scale),
+    "partial": lambda: attribute(c := Settings(), functools.partial(Settings.times, c)),
+    "no_grad": lambda: attribute(c := Settings(), tg.no_grad()(c.times)),
+    "inner jit": lambda: attribute(c := Settings(), tg.jit(c.times)),
+    "module": user_module,
+    "list": lambda: item(c := [2], lambda x: x * c[0]),
+    "long list": lambda: item(c := [2] + [0] * 20, lambda x: x * sum(c)),
+    "deque": lambda: item(c := collections.deque([2]), lambda x: x * c[0]),
+    "dict": lambda: item(c := {"a": 2}, lambda x: x * c["a"], "a"),
+    "new key": lambda: item(c := {}, lambda x: x * c.get("a", 2), "a"),
+    "array": lambda: item(c := np.array([2.0]), lambda x: x * c[0]),
+    "series": lambda: item(c := pd.Series([2.0]), lambda x: x * c.sum()),
+    "older view": older_view,
+    "forward": lambda: item((m := Scaler()).options["scale"], nn.Sequential(m)),
+    "layer": replaced_layer,
+    "primitive": custom_primitive,
+}
+
+
+@pytest.mark.parametrize("route", ROUTES)
+def test_a_changed_setting_is_used(route, monkeypatch):
+    monkeypatch.setitem(globals(), "SCALE", 2)
+    function, change = ROUTES[route]()
+    compiled = tg.jit(function)
+    assert [compiled(np.float64(1)), compiled(np.float64(2)), compiled.traces] == [2, 4, 1]
+    change()
+    assert compiled(np.float64(1)) == 3
+
+
+def test_an_object_passed_as_an_argument_is_guarded():
+    settings, compiled = Settings(), tg.jit(lambda c, x: c(x))
+    assert compiled(settings, 1.0) == 2
+    settings.scale = 3
+    assert (compiled(settings, 1.0), compiled(Settings(), 1.0)) == (3, 2)
+
+
+def test_a_rate_that_the_step_itself_reads_is_not_frozen():
+    run = trainer()
+    step = tg.jit(lambda x, y: (run.step(x, y), run.optimizer.lr * 1.0)[1])
+    assert step(*batch(0)) == 0.05
+    run.optimizer.lr = 0.5
+    assert step(*batch(0)) == 0.5
+
+
+def test_what_the_function_never_names_may_change_freely():
+    settings, log = Settings(), {"scale": 2, "losses": []}
+    compiled = tg.jit(lambda x: settings(x) * log["scale"])
+    for n in range(3):
+        settings.history.append(compiled(1.0))
+        log["losses"].append(n)
+        settings.scale = int("2")
+    assert compiled.traces == 1
+
+
+def test_signatures_get_a_trace_each_and_floats_none():
+    compiled = tg.jit(lambda x, power=2: x**power)
+    calls = [(np.ones(2),), (np.ones(3),), (np.ones(2, "f"),), (np.ones(2), 3), (np.ones(2), 0.5)]
+    for call in [*calls, *calls, (np.ones(2), 0.25)]:
+        compiled(*call)
+    assert compiled.traces == len(calls)
+    assert compiled(np.full(2, 4, "f"), power=0.5).dtype == np.float32
+
+
+def test_fresh_but_equal_containers_hit_the_cache():
+    compiled = tg.jit(lambda x, sizes, named: x * sum(sizes) + named["shift"])
+    assert [compiled(1.0, [1, 2], {"shift": float(n)}) for n in range(3)] == [3, 4, 5]
+    assert compiled.traces == 1
+
+
+def test_switching_modes_reuses_both_traces():
+    layer, x = nn.Dropout(0.5), np.ones(100)
+    compiled = tg.jit(layer)
+    for _ in range(3):
+        layer.train()
+        assert np.asarray(compiled(x)).min() == 0
+        layer.eval()
+        assert np.asarray(compiled(x)).min() == 1
+    assert compiled.traces == 2
+
+
+def test_the_cache_is_bounded_and_says_so():
+    compiled = tg.jit(lambda x, n: x * n)
+    with pytest.warns(UserWarning, match="traced this function 33 times"):
+        assert [compiled(1.0, n) for n in range(40)] == list(range(40))
+    assert len(compiled._entries) == function_module.MAX_PROGRAMS
+
+
+def test_isinstance_takes_the_eager_branch():
+    compiled = tg.jit(lambda x: x * (2 if isinstance(x, (np.ndarray, float)) else 3))
+    assert (compiled(np.ones(1))[0], compiled(1.0)) == (2, 2)
+
+
+def swallowed(x):
+    try:
+        return x * float(x[0])
+    except Exception:
+        return x
+
+
+def in_place(x):
+    x += 1
+    return x
+
+
+FREEZING = {
+    "if": lambda x: x * x if x[0] > 0 else -x,
+    "int": lambda x: x * int(x[0]),
+    "float": lambda x: x * float(x[0]),
+    "math": lambda x: math.exp(x[0]),
+    "index": lambda x: [1, 2, 3][x.argmax()],
+    "lookup": lambda x: np.eye(3)[np.argsort(x)],
+    "asarray": np.asarray,
+    "format": lambda x: f"{x.sum():.2f}",
+    "print": lambda x: print(Value(x)),
+    "item": lambda x: x / Value(x).sum().item(),
+    "plain item": lambda x: x / x.sum().item(),
+    "numpy": lambda x: Value(x).numpy(),
+    "data": lambda x: Value(x).data,
+    "plain data": lambda x: x.data,
+    "untracked": lambda x: bool((Value(x) > 0).any()),
+    "state": lambda x, w=Value(1.0): x * w.item(),  # noqa: B008
+    "random draw": lambda x: np.asarray(nn.Dropout()(np.ones(3))),
+    "unsupported": np.unique,
+    "swallowed": swallowed,
+    "in place": in_place,
+}
+
+
+@pytest.mark.parametrize("how", FREEZING)
+def test_numbers_cannot_leave_a_trace(how):
+    with pytest.raises(tg.JitError):
+        tg.jit(FREEZING[how])(np.array([2.0, 1.0]))
+
+
+def test_a_mask_that_changes_is_refused_naming_where():
+    with pytest.raises(tg.JitError, match="np.where"):
+        tg.jit(lambda x: Value(x)[x > 0].sum())(np.ones(3))
+    assert tg.jit(lambda x: x[np.array([True, False])])(np.array([5.0, 6.0])) == [5]
+
+
+def counting():
+    count = 0
+
+    def step(x):
+        nonlocal count
+        count += 1
+        return x
+
+    return step
+
+
+# The draws are ones that two traces would agree on, so only the generator's state can tell.
+PYTHON_EFFECTS = {
+    "generator": lambda: functools.partial(
+        lambda rng, x: x * (rng.integers(9) < 9), np.random.default_rng(0)
+    ),
+    "global numpy": lambda: lambda x: x * (np.random.rand() < 2),  # noqa: NPY002
+    "random": lambda: lambda x: x * (random.random() < 2),
+    "fresh generator": lambda: lambda x: x * np.random.default_rng().random(),
+    "seed": lambda: lambda x: tg.seed(0),
+    "counter": counting,
+    "iterator": lambda: functools.partial(lambda it, x: x * next(it), itertools.repeat(1)),
+    "append": lambda: functools.partial(lambda log, x: log.append(x), []),
+    "attribute": lambda: functools.partial(
+        lambda c, x: setattr(c, "scale", c.scale * x), Settings()
+    ),
+    "clock": lambda: lambda x: x * time.perf_counter_ns(),
+    "new model": lambda: lambda x: nn.Linear(2, 1)(x),
+}
+
+
+@pytest.mark.parametrize("effect", PYTHON_EFFECTS)
+def test_python_side_effects_are_refused_with_the_remedy(effect):
+    with pytest.raises(tg.JitError, match="outside|return them"):
+        tg.jit(PYTHON_EFFECTS[effect]())(np.ones(2))
+
+
+def test_storing_a_result_on_the_model_is_refused():
+    class Keeper(nn.Module):
+        def forward(self, x):
+            self.last = x * 2
+            return x
+
+    model = Keeper()
+    with pytest.raises(tg.JitError, match="last"):
+        tg.jit(model)(np.ones(2))
+    with pytest.raises(tg.JitError, match="outlived"):
+        model.last + 1
+
+
+def test_changing_a_list_argument_is_refused():
+    with pytest.raises(tg.JitError, match="changes a list"):
+        tg.jit(lambda log, x: log.append(x))([], 1.0)
+
+
+@pytest.mark.parametrize(
+    ("function", "argument", "message"),
+    [
+        (lambda x: x, pd.DataFrame([[1.0]]), "np.asarray"),
+        (lambda x: types.SimpleNamespace(x=x), 1.0, "tuples, lists and dicts"),
+    ],
+)
+def test_unsupported_arguments_and_results_say_what_to_use(function, argument, message):
+    with pytest.raises(tg.JitError, match=message):
+        tg.jit(function)(argument)
+
+
+def test_limits_are_refused_by_name(monkeypatch):
+    monkeypatch.setattr(snapshot, "MAX_ARRAY_BYTES", 64)
+    monkeypatch.setattr(tracer, "MAX_OPERATIONS", 10)
+    table = np.ones(100)
+    assert tg.jit(lambda x: x * len(table) * table.shape[0])(1.0) == 10_000
+    with pytest.raises(tg.JitError, match="`table`.*argument"):
+        tg.jit(lambda x: x * table)(1.0)
+    with pytest.raises(tg.JitError, match="more than 10 operations"):
+        tg.jit(lambda x: sum([x] * 20))(1.0)
+
+
+def test_users_text_never_becomes_code():
+    text = "'); raise SystemExit #\n"
+    table, holder = {text: 2}, types.SimpleNamespace(**{text: 1, "if": 1, "ﬁ": 1})
+    op = tg.primitive(lambda x: x, lambda grad, out, x: grad, name=text)
+
+    def function(x):
+        return op(Value(x) * table["'); raise SystemExit #\n"] * sum(vars(holder).values())).named(
+            text
+        )
+
+    result = tg.jit(function)(1.0)
+    assert (result.item(), result.name) == (6, text)
+
+
+def test_a_missing_extra_says_how_to_install_it(monkeypatch):
+    monkeypatch.setitem(sys.modules, "tinygrad_lite.compiler.native", None)
+    monkeypatch.delattr("tinygrad_lite.compiler.native", raising=False)
+    with pytest.raises(ImportError, match="pip install"):
+        tg.jit(abs, backend="numba")
+    with pytest.raises(ValueError, match="'numpy' or 'numba'"):
+        tg.jit(abs, backend="cuda")
