@@ -1,7 +1,9 @@
 """`explain` as text and LaTeX, its names, and its arguments."""
 
+import re
 import shutil
 import subprocess
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -87,6 +89,12 @@ def test_a_layer_is_found_however_many_operations_it_takes():
     assert story.paths[0].names == ("0.weight", "Z₁", "H₁", "Z₂", "L")
 
 
+def test_a_convolution_ends_as_an_image():
+    model = nn.Sequential(nn.Conv2d(1, 2, 3), nn.ReLU())
+    text = str(tg.explain(model(np.ones((5, 1, 8, 8))).sum(), names=model))
+    assert "Z₁ = f(W₁, b₁), shape 5×2×6×6" in text
+
+
 def test_an_output_with_several_elements_takes_grad():
     v = Value([1.0, 2.0], "v")
     square = v * v
@@ -167,3 +175,10 @@ def test_text_is_saved_as_utf8(tmp_path, apple):
     assert (tmp_path / "story.txt").read_text(encoding="utf-8") == f"{story}\n"
     with pytest.raises(ValueError, match=r"\.txt or \.tex"):
         story.save(tmp_path / "story.svg")
+
+
+def test_the_manual_shows_what_its_first_example_prints(capsys):
+    manual = (Path(__file__).parents[2] / "docs" / "explaining.md").read_text(encoding="utf-8")
+    code, printed = re.search(r"```python\n(.*?)```\s+```text\n(.*?)```", manual, re.S).groups()
+    exec(code, {})
+    assert capsys.readouterr().out == printed

@@ -53,7 +53,7 @@ def test_each_formula_evaluates_to_the_number_beside_it(program):
     rows = [line.split(" = ") for line in text.splitlines() if re.match(r"  (∂Z/∂[AB]|Z) =", line)]
     assert len(rows) >= 2
     for _, *formula, number in rows:
-        if formula and "…" not in formula[0]:
+        if formula and not formula[0].startswith("f("):
             expected = pytest.approx(float(number.replace("−", "-")), rel=1e-8, abs=1e-10)
             assert evaluate(" == ".join(formula), variables) == expected
 
@@ -89,6 +89,7 @@ def test_scalar_formulas(function, expected):
     [
         (lambda A, v: A @ v, "∂L/∂A = (∂L/∂z)·vᵀ    (2)·(3)ᵀ → 2×3"),
         (lambda A, v: A @ v, "∂L/∂v = Aᵀ·(∂L/∂z)    (2×3)ᵀ·(2) → 3"),
+        (lambda A, v: np.eye(3) @ A.T, "∂L/∂A = (∂L/∂z)ᵀ·X    (3×2)ᵀ·(3×3) → 2×3"),
         (lambda A, v: A * v, "∂L/∂v = sum((∂L/∂z) ⊙ A, axis=0)"),
         (lambda A, v: A.T * v[:, None], "z = Aᵀ ⊙ v[:, None], shape 3×2"),
         (lambda A, v: v @ A.T @ A @ v, "z = vᵀ·Aᵀ·A·v = 72"),
@@ -105,3 +106,20 @@ def test_a_long_formula_is_left_out_and_its_number_stays():
     for _ in range(100):
         h = h * h
     assert "∂z/∂x = 1.27e30\n" in str(tg.explain(h.named("z") + 1, x))
+
+
+def test_a_direct_edge_to_the_output_is_not_mistaken_for_the_gradient():
+    x = Value(3.0, "x")
+    text = str(tg.explain((x * x).named("a") + x, x))
+    assert "∂L/∂x (direct) = 1\n" in text
+    assert text.count("∂L/∂x = ") == 1
+
+
+def test_one_name_never_stands_for_two_numbers():
+    w = Value(2.0, "w")
+    first, second = (Value(y, "y", requires_grad=False) for y in (5.0, 7.0))
+    early = (w * first + w * second).named("a")
+    w.data = 3.0
+    text = str(tg.explain(early + (w**2).named("b")))
+    assert "w = 2    y = 5    y⁽²⁾ = 7" in text
+    assert "∂b/∂w = 6\n" in text

@@ -171,7 +171,7 @@ class Diagram:
                 if len(chain) > LONGEST_CHAIN and numbers[1:]:  # the route says the same
                     rows.append(swatch + route + cell(" = ".join(numbers), 2))
                 else:
-                    rows.append(swatch + route + cell(chain) + cell(" = " + " = ".join(numbers)))
+                    rows.append(swatch + route + cell(chain) + cell("= " + " = ".join(numbers)))
             if bundle.rest is not None:
                 rows.append("<td></td>" + cell(" = ".join(equations.remainder(start, bundle)), 3))
             total = " = ".join(equations.total(start, bundle))

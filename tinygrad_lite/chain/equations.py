@@ -18,7 +18,6 @@ from tinygrad_lite.protocol.convert import Array
 
 Item = TypeVar("Item")
 
-LONGEST_FORMULA = 56  # characters, as plain text
 MOST_FACTORS = 8  # written out in one product or sum
 
 
@@ -30,9 +29,11 @@ def abridged(items: Sequence[Item], most: int = MOST_FACTORS) -> list[Item | Non
 
 
 class Equations:
-    def __init__(self, formulas: Formulas, notation: Notation, blank: bool) -> None:
+    """`room` is the length of the longest formula to show, in characters of plain text."""
+
+    def __init__(self, formulas: Formulas, notation: Notation, blank: bool, room: int) -> None:
         self.formulas, self.graph = formulas, formulas.graph
-        self.write, self.blank = notation, blank
+        self.write, self.blank, self.room = notation, blank, room
         self._plain = Notation(notation.digits)
 
     def definition(self, node: Node) -> list[str]:
@@ -40,9 +41,10 @@ class Equations:
         sides = [self.write.name(node.symbol)]
         if self._is_short(term := self.formulas.definition(node)):
             sides.append(self.write.formula(term))
-        elif len(node.steps) == 1 and node.value._op and node.sources:
-            name = self.write.function(node.value._op.name)
-            sides.append(name + self.write.bracket.format(self.write.dots))
+        elif node.sources and node.value._op:
+            function = self.write.function("f" if node.steps[1:] else node.value._op.name)
+            inputs = (self.write.name(x.symbol if x else "…") for x in abridged(node.sources, 6))
+            sides.append(function + self.write.bracket.format(", ".join(inputs)))
         return sides
 
     def forward(self, node: Node) -> str:
@@ -82,7 +84,7 @@ class Equations:
     def local(self, edge: Edge) -> list[str]:
         """∂a₁/∂w₁ = a₁(1 − a₁)·x = −0.124, or for tensors ∂L/∂W = (∂L/∂Z)ᵀ·H"""
         factor = self.graph.factors(edge.target)[edge.slot]
-        left = self._partial(edge.target, edge.source)
+        left = self._factor(edge)
         if factor is None:
             left = self._partial(self.graph.output, edge.source)
         if edge.source.uses > 1 and (factor is None or self._is_repeated(edge)):
@@ -115,7 +117,7 @@ class Equations:
         if None in factors or len(uses) != node.uses or not 0 < len(uses) <= MOST_FACTORS:
             return [left, result]
         output = self.graph.output
-        chains = [f"{self._partial(output, u)} · {self._partial(u, node)}" for u, _ in uses]
+        chains = [f"{self._partial(output, edge.target)} · {self._factor(edge)}" for edge in uses]
         products = [
             self.write.factors([edge.target.gradient, factor])
             for edge, factor in zip(uses, factors, strict=True)
@@ -138,7 +140,7 @@ class Equations:
         if None in path.factors or not path.edges:
             return [self._sized(self.write.words("contribution"), start), result]
         chain = f" {self.write.dot.strip()} ".join(
-            self._partial(edge.target, edge.source) if edge else self.write.dots
+            self._factor(edge) if edge else self.write.dots
             for edge in abridged(path.edges[::-1])
         )
         if len(path.edges) == 1:
@@ -183,5 +185,11 @@ class Equations:
     def _partial(self, of: Node, by: Node) -> str:
         return self.write.partial(of.symbol, by.symbol)
 
+    def _factor(self, edge: Edge) -> str:
+        """An edge into the output would look like the whole gradient, so says when it is not."""
+        text = self._partial(edge.target, edge.source)
+        is_one_of_several = edge.target is self.graph.output and edge.source.uses > 1
+        return text + self.write.words(" (direct)") if is_one_of_several else text
+
     def _is_short(self, term: Term) -> bool:
-        return term != UNKNOWN and len(self._plain.formula(term)) <= LONGEST_FORMULA
+        return term != UNKNOWN and len(self._plain.formula(term)) <= self.room

@@ -137,7 +137,9 @@ class Explanation:
         """An `align*` environment, for a document that loads amsmath."""
         return f"\\begin{{align*}}\n{self._latex_rows()}\n\\end{{align*}}"
 
-    def _repr_latex_(self) -> str:
+    def _repr_latex_(self) -> str | None:
+        if len(self) > MOST_DERIVATIONS:
+            return None  # typesetting it would freeze the notebook, which then shows the text
         return f"$$\\begin{{aligned}}\n{self._latex_rows()}\n\\end{{aligned}}$$"
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -161,7 +163,7 @@ class Explanation:
 
     def _lines(self, notation: Notation) -> Iterator[Line]:
         graph, words = self._formulas.graph, notation.words
-        equations = Equations(self._formulas, notation, self._blank)
+        equations = Equations(self._formulas, notation, self._blank, room=90)
         starts = list(self._bundles)
         paths = {node: self._bundles[node].paths(graph, node) for node in starts[:MOST_DERIVATIONS]}
         yield from _givens(equations, paths)

@@ -9,6 +9,7 @@ import numpy as np
 
 from tinygrad_lite.chain import terms
 from tinygrad_lite.chain.graph import Graph, Node, dense
+from tinygrad_lite.chain.notation import SUPERSCRIPT
 from tinygrad_lite.chain.symbols import Symbol, Writer, as_symbol, write
 from tinygrad_lite.chain.terms import UNKNOWN, Term
 from tinygrad_lite.core.mode import using
@@ -51,7 +52,9 @@ class Formulas:
         for step in reversed(node.steps):
             assert step._op is not None
             args = tuple(
-                symbols[x] if at in step._tracked_at else self._constant(x, numbers, step._op)
+                _as_seen(symbols[x], numbers)
+                if at in step._tracked_at
+                else self._constant(x, numbers, step._op)
                 for at, (x, numbers) in enumerate(zip(step._inputs, step._args, strict=True))
             )
             if step._op.name == "linear" and not step._op.custom:  # better known by its insides
@@ -65,7 +68,10 @@ class Formulas:
         symbol = self.graph.names.constant(operand, numbers, op.name)
         if symbol is None:
             return numbers
-        self.constants.setdefault(symbol, numbers)
+        plain, repeats = symbol, 1
+        while not _same(self.constants.setdefault(symbol, numbers), numbers):
+            repeats += 1  # one name for different numbers, such as each sample's y
+            symbol = plain + f"({repeats})".translate(SUPERSCRIPT)
         return Symbol(terms.name(symbol, np.shape(numbers)), numbers, constant=True)
 
     def _backward(self, node: Node, operands: dict[Value, Any]) -> list[Term]:
@@ -82,6 +88,15 @@ class Formulas:
         local = send(terms.ONE) if factors.count(None) < len(factors) else []
         chained = send(terms.ONE if node is output else incoming) if None in factors else []
         return [(chained if f is None else local)[slot] for slot, f in enumerate(factors)]
+
+
+def _same(a: Array, b: Array) -> bool:
+    return a is b or np.array_equal(a, b, equal_nan=True)
+
+
+def _as_seen(symbol: Symbol, numbers: Array) -> Symbol:
+    """A leaf that changed between two uses is shown as it was at first, so only that is named."""
+    return symbol if _same(symbol._data, numbers) else Symbol(UNKNOWN, numbers)
 
 
 def _named(node: Node) -> Symbol:

@@ -92,6 +92,7 @@ class Names:
         for value in order:
             parameters = [origin[x] for x in parents(value) if x in origin]
             if not parameters:
+                self._follow_rearranging(value)
                 continue
             if sum(isinstance(x, (Value, np.ndarray)) for x in value._inputs) == 1:
                 if value.shape:  # such as weight.T; a penalty's sum is no part of the layer
@@ -106,6 +107,15 @@ class Names:
             if met[layer] >= layer.parameters.keys():
                 self.letters[value], self.layers[value] = "Z", layer
                 del met[layer]
+
+    def _follow_rearranging(self, value: Value) -> None:
+        """A convolution works on a flat matrix, and ends only when that is an image again."""
+        if value._op and value._inputs and value._op.name in ("reshape", "transpose"):
+            flat = value._inputs[0]
+            layer = self.layers.get(flat) if self.letters.get(flat) == "Z" else None
+            if layer and value.ndim >= max(p.ndim for p in layer.parameters) > 2:
+                self.letters[value] = self.letters.pop(flat)
+                self.layers[value] = self.layers.pop(flat)
 
     def assign(self, value: Value, is_output: bool) -> tuple[str, str]:
         """The name and the symbol of a Value that is shown. Call it once for each, in order."""
@@ -140,7 +150,7 @@ class Names:
                 return symbol
         if operation in ("linear", "matmul"):
             letter = "X"
-        elif operation == "subtract" or "entropy" in operation:
+        elif operation == "subtract" or operation.endswith(("entropy", "loss")):
             letter = "Y"
         else:
             letter = {"b": "M", "i": "i"}.get(numbers.dtype.kind, "C")  # a mask, an index

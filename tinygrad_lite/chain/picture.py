@@ -52,7 +52,7 @@ def draw(
     """
     notation = Notation(digits)
     graph = Graph(output, wrt, names, expand, grad, "draw")
-    equations = Equations(Formulas(graph), notation, blank)
+    equations = Equations(Formulas(graph), notation, blank, room=56)
     return Picture(Diagram(equations, max_nodes, direction), max_paths, dpi)
 
 

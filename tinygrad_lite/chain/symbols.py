@@ -36,6 +36,8 @@ COMPARISONS = {
     "not_equal": "≠",
 }  # fmt: skip
 UNWRITTEN = {"astype", "positive", "zero_nan"}  # bookkeeping that nobody writes on a blackboard
+UNWRITTEN_OPTIONS = {"divisor", "eps"}
+ROW_WISE = {"softmax", "log_softmax", "cross_entropy", "standardize"}
 
 
 @dataclass(eq=False, slots=True, repr=False)
@@ -143,7 +145,7 @@ def write(op: Primitive, operands: tuple[Any, ...], static: dict[str, Any], data
     elif name in COMPARISONS:
         term = terms.make("compare", *parts, label=COMPARISONS[name])
     else:
-        term = terms.make("call", *parts, label=(op.name, _options(name, static)))
+        term = terms.make("call", *parts, label=(op.name, _options(name, static, first.ndim)))
     full = not shape or any(arg.shape == shape and not arg.stretched for arg in args)
     return Symbol(term, data, constant, not full)
 
@@ -171,7 +173,7 @@ def _structural(op: Primitive, args: list[Symbol], static: Any, shape: tuple[int
     if name == "matmul":
         is_column = args[0].ndim == 1 and not _is_row(parts[0])
         left = terms.transpose(parts[0]) if is_column else parts[0]
-        return terms.make("matmul", left, parts[1], tensor=bool(shape))
+        return terms.matmul(left, parts[1], tensor=bool(shape))
     if name == "transpose" and len(shape) < 2:
         return parts[0]
     last = len(shape) - 1
@@ -179,7 +181,7 @@ def _structural(op: Primitive, args: list[Symbol], static: Any, shape: tuple[int
         return terms.transpose(parts[0])
     if name == "getitem":
         return terms.make("index", *parts, label=_index(static["template"]), tensor=bool(shape))
-    options = _options(name, static)
+    options = _options(name, static, args[0].ndim)
     if name == "scatter":
         options = "at " + " ".join(f"[{_index(template)}]" for template in static["templates"])
         options = options.replace("{}", "…")
@@ -205,18 +207,16 @@ def _index(template: tuple[Any, ...]) -> str:
     return ", ".join(map(typed, template))
 
 
-def _options(name: str, static: dict[str, Any]) -> str:
-    """The keywords that a reader needs: numbers such as an axis, but not softmax's usual one."""
+def _options(name: str, static: dict[str, Any], ndim: int) -> str:
+    """The keywords that a reader needs: numbers, such as the axis of a sum."""
     shown = []
     for key, option in static.items():
         if type(option) is tuple and len(option) == 1:
             option = option[0]
         numbers = option if type(option) is tuple else (option,)
-        is_numeric = numbers and all(type(n) in (int, float) for n in numbers)
-        if (
-            is_numeric
-            and (key != "shape" or name == "reshape")
-            and not (option == -1 and name.endswith("softmax"))
-        ):
+        if not numbers or any(type(n) not in (int, float) for n in numbers):
+            continue
+        is_usual_axis = key == "axis" and name in ROW_WISE and option in (-1, ndim - 1)
+        if not (is_usual_axis or (name and key in UNWRITTEN_OPTIONS)):
             shown.append(f"{key}={option}")
     return ", ".join(shown)

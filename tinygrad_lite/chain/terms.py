@@ -137,9 +137,13 @@ def power(base: Term, exponent: Term) -> Term:
     return base if exponent == ONE else make("power", base, exponent)
 
 
-def matmul(a: Term, b: Term) -> Term:
-    return make("matmul", a, b, tensor=True)
+def matmul(a: Term, b: Term, tensor: bool = True) -> Term:
+    if a.kind == "product" and a.label < 0:
+        return negative(matmul(negative(a), b, tensor))
+    return make("matmul", a, b, tensor=tensor)
 
 
 def transpose(a: Term) -> Term:
+    if a.kind == "matmul" and a.parts[0].kind == "transpose":  # (Hᵀ·G)ᵀ is Gᵀ·H
+        return matmul(transpose(a.parts[1]), a.parts[0].parts[0])
     return a.parts[0] if a.kind == "transpose" else make("transpose", a)
