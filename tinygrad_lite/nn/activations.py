@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from tinygrad_lite.core.value import Value
 from tinygrad_lite.nn.arguments import float_type, floats, real, whole
 from tinygrad_lite.nn.module import Module, Parameter
 from tinygrad_lite.ops import activations
@@ -32,17 +33,17 @@ class BipolarStep(Step):
 
 class Sigmoid(Module):
     def forward(self, x: Any) -> Any:
-        return activations.sigmoid_op(floats(self, x))
+        return x.sigmoid() if isinstance(x, Value) else activations.sigmoid(x)
 
 
 class Tanh(Module):
     def forward(self, x: Any) -> Any:
-        return np.tanh(floats(self, x))
+        return x.tanh() if isinstance(x, Value) else np.tanh(floats(self, x))
 
 
 class ReLU(Module):
     def forward(self, x: Any) -> Any:
-        return activations.relu_op(floats(self, x))
+        return x.relu() if isinstance(x, Value) else activations.relu(x)
 
 
 class LeakyReLU(Module):

@@ -1,6 +1,8 @@
 """Cross-entropies. Composed from log and exp, each would meet 0 · ∞ where a model is certain."""
 
+import functools
 import math
+from typing import Any
 
 import numpy as np
 
@@ -18,7 +20,29 @@ def weighted(terms: Array, weights: Array) -> Array:
     return np.where((weights == 0) & (abs(terms) == math.inf), 0, terms) * weights
 
 
+def _plain_softmax(logits: Array, axis: int) -> Array | None:
+    """The textbook formula, in a third of the time, for a matrix in which it cannot overflow."""
+    if type(logits) is not np.ndarray or logits.ndim != 2 or axis != 1 or logits.itemsize < 4:
+        return None
+    sizes = abs(logits)
+    if not (sizes.size and sizes.item(sizes.argmax()) < 32):  # argmax is quicker than max
+        return None
+    powers = np.exp(logits)
+    powers /= powers.dot(_column_of_ones(logits.shape[1], logits.dtype))
+    return powers
+
+
+@functools.lru_cache(maxsize=16)
+def _column_of_ones(length: int, dtype: Any) -> Array:
+    return np.ones((length, 1), dtype)
+
+
 def _cross_entropy(logits: Array, target: Array, axis: int, divisor: float | None) -> Array:
+    if type(target) is np.ndarray and target.dtype == bool:
+        predicted = _plain_softmax(logits, axis)
+        if predicted is not None:
+            logs = np.log(predicted[target])
+            return 0 - (logs if divisor is None else np.add.reduce(logs) / divisor)
     terms = weighted(log_softmax_op.forward(logits, axis), target)
     return 0 - (terms.sum(axis=axis) if divisor is None else terms.sum() / divisor)
 
@@ -30,7 +54,9 @@ def _for_each_class(grad: Array, logits: Array, axis: int, divisor: float | None
 def _logits_rule(
     grad: Array, out: Array, logits: Array, target: Array, axis: int, divisor: float | None
 ) -> Array:
-    predicted = softmax_op(logits, axis=axis)
+    predicted = _plain_softmax(logits, axis)
+    if predicted is None:
+        predicted = softmax_op(logits, axis=axis)
     if target.dtype != bool:  # class weights make a row's total differ from 1
         predicted = predicted * target.sum(axis=axis, keepdims=True)
     return (predicted - target) * _for_each_class(grad, logits, axis, divisor)

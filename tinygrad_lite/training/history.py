@@ -37,5 +37,7 @@ class History:
     def __repr__(self) -> str:
         parts = [f"{len(self.loss)} epochs", f"{self.steps} steps", self.latest()]
         if self.best_epoch is not None:
-            parts.append(f"best {self.val_loss[self.best_epoch - 1]:.4g} at epoch {self.best_epoch}")
+            parts.append(
+                f"best {self.val_loss[self.best_epoch - 1]:.4g} at epoch {self.best_epoch}"
+            )
         return f"History({', '.join(filter(None, parts))})"

@@ -1,130 +1,18 @@
-"""Optimisers. Each update rule is plain arithmetic, which runs on arrays and under `jit` alike."""
+"""The update rules. Each is plain arithmetic, which runs on arrays and under `jit` alike."""
 
 import functools
-from collections.abc import Iterable, Mapping
-from types import SimpleNamespace
-from typing import Any, NoReturn
+from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
-from tinygrad_lite.core.mode import current_mode
 from tinygrad_lite.core.value import Value
-from tinygrad_lite.nn.arguments import float_type, real, title
-from tinygrad_lite.nn.module import is_parameter
-from tinygrad_lite.nn.state import matched
+from tinygrad_lite.nn.arguments import real, title
+from tinygrad_lite.optim.base import Optimizer
+from tinygrad_lite.optim.speed import elementwise
 from tinygrad_lite.protocol.convert import Array
 
-__all__ = ["SGD", "Adam", "AdamW", "Optimizer", "RMSprop"]
-
 _BELOW_ONE = 1 - 1e-15
-
-
-class Optimizer:
-    """Subclasses give `initial_state` and `update`. Neither may write into an array."""
-
-    def __init__(self, params: Iterable[Value], lr: float) -> None:
-        self.params = _leaves(title(self), params)
-        self._lr = real(self, "lr", lr)
-        self.state = [SimpleNamespace(**self.initial_state(p)) for p in self.params]
-
-    def initial_state(self, param: Value) -> dict[str, Array]:
-        """What to remember about one parameter between steps: arrays and Python floats."""
-        return {}
-
-    def update(self, param: Array, grad: Array, lr: Array, *state: Array) -> tuple[Array, ...]:
-        """The parameter's new numbers, followed by its new state."""
-        raise NotImplementedError
-
-    @property
-    def lr(self) -> float:
-        """The learning rate. Set it between steps to follow a schedule."""
-        rate: float = current_mode().observer.read(self, "_lr")
-        return rate
-
-    @lr.setter
-    def lr(self, new: float) -> None:
-        current_mode().observer.write(self, "_lr", real(self, "lr", new))
-
-    @property
-    def param_groups(self) -> NoReturn:
-        raise AttributeError("param_groups is PyTorch's spelling; use optimizer.lr and .params")
-
-    def zero_grad(self) -> None:
-        """Forget the gradients. A parameter that then gets none is left alone by `step`."""
-        write = current_mode().observer.write
-        for param in self.params:
-            write(param, "_grad", None)
-
-    def step(self) -> None:
-        """Update every parameter that has a gradient, or on failure none."""
-        observer = current_mode().observer
-        read, write = observer.read, observer.write
-        lr = read(self, "_lr")
-        updates = []
-        for param, state in zip(self.params, self.state, strict=True):
-            grad = read(param, "_grad")
-            if grad is not None and param._tracked:
-                old = read(param, "_array")
-                remembered = [read(state, name) for name in vars(state)]
-                new, *remembered = self.update(old, grad, lr, *remembered)
-                new = new if new.dtype == old.dtype else new.astype(old.dtype)
-                updates.append((param, new, state, remembered))
-        for param, new, state, remembered in updates:
-            write(param, "_array", new)
-            if remembered:
-                for name, item in zip(vars(state), remembered, strict=True):
-                    write(state, name, item)
-
-    def _saved(self) -> dict[str, tuple[Any, str]]:
-        """Where each entry of the state dict lives: the settings, then each parameter's state."""
-        places: dict[str, tuple[Any, str]] = {
-            name.lstrip("_"): (self, name)
-            for name, setting in vars(self).items()
-            if isinstance(setting, (int, float, tuple))
-        }
-        for position, state in enumerate(self.state):
-            places |= {f"state.{position}.{name}": (state, name) for name in vars(state)}
-        return places
-
-    def state_dict(self) -> dict[str, Array]:
-        """Copies of the settings and of what is remembered between steps, as NumPy arrays."""
-        return {key: np.array(getattr(*place)) for key, place in self._saved().items()}
-
-    def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Copy `state` in, all of it or none."""
-        loaded = matched(title(self), self.state_dict(), state, strict=True)
-        for key, (holder, name) in self._saved().items():
-            kind = type(getattr(holder, name))
-            new = kind(loaded[key].tolist()) if kind in (bool, int, float, tuple) else loaded[key]
-            current_mode().observer.write(holder, name, new)
-
-    def __repr__(self) -> str:
-        settings = [(key, place) for key, place in self._saved().items() if place[0] is self]
-        return f"{title(self)}({', '.join(f'{key}={getattr(*at)}' for key, at in settings)})"
-
-
-def _leaves(owner: str, params: Any) -> list[Value]:
-    if isinstance(params, Value) or not isinstance(params, Iterable) or hasattr(params, "forward"):
-        raise TypeError(
-            f"{owner} takes model.parameters() or a list of Values, not a {type(params).__name__}"
-        )
-    leaves = list(params)
-    if not leaves:
-        raise ValueError(
-            f"{owner} got no parameters. Hold weights in nn.Parameter, and call model.parameters() "
-            "afresh, since one pass uses it up."
-        )
-    for position, leaf in enumerate(leaves):
-        if isinstance(leaf, dict):
-            raise TypeError(f"{owner} has no parameter groups; make one optimiser for each group")
-        if not is_parameter(leaf):
-            kind = "computed or constant Value" if isinstance(leaf, Value) else type(leaf).__name__
-            raise TypeError(
-                f"{owner}: parameter {position} is a {kind}, which cannot be trained. Make a leaf "
-                "of it with nn.Parameter(x), and compute the loss from that."
-            )
-        float_type(f"{owner}, parameter {position}", leaf.dtype)
-    return list(dict.fromkeys(leaves))  # listed twice, a parameter would take two steps
 
 
 def _zeros(param: Value) -> Array:
@@ -172,6 +60,7 @@ class SGD(Optimizer):
     def initial_state(self, param: Value) -> dict[str, Array]:
         return {"momentum_buffer": _zeros(param)} if self.momentum else {}
 
+    @elementwise
     def update(self, param: Array, grad: Array, lr: Array, *state: Array) -> tuple[Array, ...]:
         if self.weight_decay:
             grad = param * self.weight_decay + grad
@@ -212,6 +101,7 @@ class RMSprop(Optimizer):
         names = ["square_avg", "momentum_buffer"] if self.momentum else ["square_avg"]
         return dict.fromkeys(names, _zeros(param))
 
+    @elementwise
     def update(self, param: Array, grad: Array, lr: Array, *state: Array) -> tuple[Array, ...]:
         if self.weight_decay:
             grad = param * self.weight_decay + grad
@@ -247,6 +137,7 @@ class Adam(Optimizer):
     def _decayed(self, param: Array, grad: Array, lr: Array) -> tuple[Array, Array]:
         return param, param * self.weight_decay + grad
 
+    @elementwise
     def update(self, param: Array, grad: Array, lr: Array, *state: Array) -> tuple[Array, ...]:
         (beta1, beta2), (step, mean, square) = self.betas, state
         if self.weight_decay:
