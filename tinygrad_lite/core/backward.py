@@ -16,6 +16,7 @@ from tinygrad_lite.protocol.convert import Array
 if TYPE_CHECKING:
     from tinygrad_lite.core.value import Value
 
+_SCALAR = np.float64
 _age = attrgetter("_serial")
 _accumulating = threading.Lock()  # two threads that add to one leaf must not lose a gradient
 
@@ -47,16 +48,20 @@ def send_back(
     args: tuple[Array, ...],
 ) -> None:
     """The chain rule at one node: add to `totals` the share of `grad` that each input gets."""
-    op, static = node._op, node._static
-    assert op is not None
+    op: Any = node._op
+    static, operands = node._static, (grad, out, *args)
     if op.variadic:
-        shares = op.rules[0](grad, out, *args, **static)
+        shares = op.rules[0](*operands, **static)
     for position in positions:
         if op.variadic:
             share = shares[position]
+        elif static:
+            share = op.rules[position](*operands, **static)
         else:
-            share = op.rules[position](grad, out, *args, **static)
-        share = conform(share, args[position], op, grad)
+            share = op.rules[position](*operands)
+        # An ordinary number for a scalar input is right as it stands.
+        if not (type(share) is type(args[position]) is _SCALAR and share == share):
+            share = conform(share, args[position], op, grad)
         parent = node._inputs[position]
         totals[parent] = totals[parent] + share if parent in totals else share
 
@@ -78,7 +83,7 @@ def propagate(
     for node in reversed(order):
         # Every user of this node came earlier in the loop, so its total is complete.
         grad = totals[node]
-        if isinstance(grad, Deferred):
+        if type(grad) is not _SCALAR and isinstance(grad, Deferred):
             grad = totals[node] = grad.dense()
         positions: Any = node._tracked_at
         if only is not None:
@@ -100,14 +105,12 @@ def backward(output: Value, grad: Any = None) -> None:
         mode.on_exit(output)  # `.grad` holds plain numbers, so this too is a way out of the graph
     # Nothing is stored until every rule has run, so a failure leaves all gradients as they were.
     totals = propagate(topological_order(output), seed)
-    observer = mode.observer
+    read, write = mode.observer.read, mode.observer.write
     with _accumulating:
         for node, total in totals.items():
-            if not node._inputs:  # a leaf accumulates; an interior Value only shows the latest pass
-                earlier = observer.read(node, "_grad")
-                if earlier is not None:
-                    total = earlier + total
-            observer.write(node, "_grad", total)
+            # A leaf accumulates. An interior Value only shows the latest pass.
+            earlier = None if node._inputs else read(node, "_grad")
+            write(node, "_grad", total if earlier is None else earlier + total)
 
 
 def seed_for(output: Value, grad: Any, caller: str) -> Array:

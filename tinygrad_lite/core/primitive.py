@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tinygrad_lite.core.mode import current_mode
+from tinygrad_lite.core.mode import UNOBSERVED, current_mode
 from tinygrad_lite.core.value import Value
 from tinygrad_lite.protocol.convert import Array, as_operand, private_copy
 from tinygrad_lite.protocol.operand import Operand
@@ -17,6 +17,7 @@ from tinygrad_lite.protocol.operand import Operand
 Rule = Callable[..., Any]
 
 PYTHON_NUMBERS = (float, int, bool)  # left as they are: beside float32 they stay float32
+_READY = (Operand, float, int)
 
 
 class Primitive:
@@ -52,29 +53,33 @@ class Primitive:
 
     def __call__(self, *operands: Any, **static: Any) -> Any:
         mode = current_mode()
-        inputs, args, tracked_at = [], [], []
-        any_value = False
+        observer = mode.observer
+        inputs, args, tracked_at = [*operands], [*operands], []
+        any_value = any_array = False
         for position, operand in enumerate(operands):
-            if not isinstance(operand, Operand) and type(operand) not in PYTHON_NUMBERS:
-                operand = as_operand(operand, self.name)
-            inputs.append(operand)
+            if not isinstance(operand, _READY):
+                operand = inputs[position] = args[position] = as_operand(operand, self.name)
             if isinstance(operand, Value):
                 any_value = True
-                args.append(mode.observer.read(operand, "_array"))
+                is_current = observer is UNOBSERVED and operand._lent is None
+                args[position] = operand._data if is_current else observer.read(operand, "_array")
                 if operand._tracked and (self.variadic or position in self.differentiable_at):
                     tracked_at.append(position)
-            else:
-                args.append(operand)
+            elif type(operand) is np.ndarray:
+                any_array = True
 
         recording = tracked_at and mode.recording
-        if recording and len(tracked_at) < len(inputs):
+        if recording and any_array:
             for position, operand in enumerate(inputs):
                 if type(operand) is np.ndarray:  # the caller may write to it before backward
                     inputs[position] = args[position] = private_copy(operand)
 
         forward_args = tuple(args)
         try:
-            out = mode.observer.apply(self, forward_args, static)
+            if observer is UNOBSERVED:
+                out = self.forward(*forward_args, **static)
+            else:
+                out = observer.apply(self, forward_args, static)
         except (ValueError, IndexError, TypeError) as error:
             self.explain_failure(error, forward_args)
             raise

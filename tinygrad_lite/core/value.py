@@ -171,8 +171,9 @@ class Value(Exits):
         if new is not None:
             self._require_leaf(".grad")
             if isinstance(new, (int, float)) and new == 0:
-                new = np.zeros(self.shape, self.dtype)
-            new = self._conformed(new, ".grad")
+                new = np.zeros(self._data.shape, self._data.dtype)[()]
+            else:
+                new = self._conformed(new, ".grad")
         current_mode().observer.write(self, "_grad", new)
 
     @property
@@ -205,6 +206,8 @@ class Value(Exits):
 
     def _conformed(self, new: Any, where: str) -> Array:
         """A private copy of `new` with this Value's shape and, for floats, its dtype."""
+        if type(new) is type(self._data) is np.float64:
+            return new
         new = as_operand(new, where)
         if isinstance(new, Value):
             new = new._implicit_exit(f"Passing it as {where}")

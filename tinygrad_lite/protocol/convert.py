@@ -12,6 +12,8 @@ Array = Any
 
 def as_operand(data: Any, where: str) -> Array:
     """Real numbers as a NumPy array or scalar, uncopied. A list that holds Values is stacked."""
+    if type(data) is np.ndarray and data.ndim and data.dtype.kind in "fiub":
+        return data
     if isinstance(data, Operand):
         # A stand-in for a Python float becomes NumPy's float64, as the float itself would.
         return data.astype(np.float64) if data.__class__ is float else data  # type: ignore[comparison-overlap]
