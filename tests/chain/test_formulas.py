@@ -75,6 +75,7 @@ impostor = tg.primitive(lambda x: 2 * x, lambda grad, out, x: grad * 2, name="ad
         (lambda x, y: x.relu(), "∂z/∂x = [x > 0] = 1"),
         (lambda x, y: x * x.detach(), "∂z/∂x = x′ = 2"),
         (lambda x, y: cube(x), "∂z/∂x = 3x² = 12"),
+        (lambda x, y: x + np.nan, "z = x + NaN = NaN"),
         (lambda x, y: wave(x), "∂z/∂x = −0.416"),
         (lambda x, y: impostor(x), "z = add(x) = 4"),
     ],

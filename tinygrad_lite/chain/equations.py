@@ -140,8 +140,7 @@ class Equations:
         if None in path.factors or not path.edges:
             return [self._sized(self.write.words("contribution"), start), result]
         chain = f" {self.write.dot.strip()} ".join(
-            self._factor(edge) if edge else self.write.dots
-            for edge in abridged(path.edges[::-1])
+            self._factor(edge) if edge else self.write.dots for edge in abridged(path.edges[::-1])
         )
         if len(path.edges) == 1:
             return [chain, result]

@@ -116,7 +116,8 @@ def as_symbol(operand: Any) -> Symbol:
 
 
 def _is_uniform(numbers: Array) -> bool:
-    return bool(np.size(numbers) and np.all(numbers == np.ravel(numbers)[0]))
+    flat = np.ravel(numbers)
+    return bool(flat.size and np.all(flat[1:] == flat[0]))
 
 
 def write(op: Primitive, operands: tuple[Any, ...], static: dict[str, Any], data: Array) -> Symbol:
