@@ -101,6 +101,7 @@ def broadcasting(count):
 
 case("sigmoid", scipy.special.expit)(broadcasting(1))
 case("relu", lambda x: x * (x > 0))(broadcasting(1))
+case("leaky_relu", lambda x, slope: np.where(x > 0, x, slope * x))(broadcasting(2))
 case("softplus", lambda x: np.logaddexp(0, x))(broadcasting(1))
 case("silu", lambda x: x / (1 + np.exp(-x)))(broadcasting(1))
 case("gelu", lambda x: x * scipy.special.ndtr(x))(broadcasting(1))

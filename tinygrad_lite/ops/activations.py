@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tinygrad_lite.core.primitive import Primitive
+from tinygrad_lite.core.primitive import Primitive, Rule
 from tinygrad_lite.ops.arithmetic import as_float, scale, where
 from tinygrad_lite.ops.reductions import AXIS_REMEDY, Axis, with_axes_kept
 from tinygrad_lite.ops.registry import declare
@@ -29,8 +29,8 @@ def _public(function: Function) -> Function:
     return implements(name)(call)  # type: ignore[return-value]
 
 
-def _activation(name: str, forward: Callable[..., Array], rule: Callable[..., Array]) -> Primitive:
-    return declare(name, forward, rule, elementwise=True, fused=True)
+def _activation(name: str, forward: Callable[..., Array], *rules: Rule) -> Primitive:
+    return declare(name, forward, *rules, elementwise=True, fused=True)
 
 
 def _at_least(x: Array, floor: Array) -> Array:
@@ -52,6 +52,13 @@ def _sigmoid(x: Array) -> Array:
 
 sigmoid_op = _activation("sigmoid", _sigmoid, lambda grad, out, x: grad * out * (1 - out))
 relu_op = _activation("relu", lambda x: _at_least(x, 0), lambda grad, out, x: scale(grad, x > 0))
+# Adding the two sides is several times as fast as choosing between them with `np.where`.
+leaky_relu_op = _activation(
+    "leaky_relu",
+    lambda x, slope: _at_least(x, 0) - slope * _at_least(-x, 0),
+    lambda grad, out, x, slope: scale(grad, x > 0) + slope * scale(grad, x <= 0),
+    lambda grad, out, x, slope: scale(grad * x, x < 0),
+)
 # Composed from abs and max, softplus would inherit their corner at 0, where it has none.
 softplus_op = _activation(
     "softplus",
@@ -91,7 +98,7 @@ def relu(x: Array) -> Any:
 @_public
 def leaky_relu(x: Array, negative_slope: Array = 0.01) -> Any:
     """x where it is positive, otherwise `negative_slope * x`."""
-    return where(x > 0, x, negative_slope * x)
+    return leaky_relu_op(x, negative_slope)
 
 
 @_public
@@ -145,29 +152,26 @@ def _logsumexp(x: Array, axis: Axis, keepdims: bool) -> Array:
     return (peak + np.log(_total(powers, axis))).sum(axis=axis, keepdims=keepdims)
 
 
+def _logsumexp_rule(grad: Array, out: Array, x: Array, axis: Axis, keepdims: bool) -> Array:
+    weights = softmax_op(np.minimum(x, _largest(x.dtype, 1)), axis=axis)
+    return scale(weights, with_axes_kept(grad, x, axis, keepdims))
+
+
 softmax_op = declare(
     "softmax",
     _softmax,
-    lambda grad, out, x, axis: out * (grad - (grad * out).sum(axis=axis, keepdims=True)),
+    lambda grad, out, x, axis: scale(out, grad - scale(out, grad).sum(axis=axis, keepdims=True)),
     fused=True,
     remedy=AXIS_REMEDY,
 )
 log_softmax_op = declare(
     "log_softmax",
     _log_softmax,
-    lambda grad, out, x, axis: grad - np.exp(out) * grad.sum(axis=axis, keepdims=True),
+    lambda grad, out, x, axis: grad - scale(np.exp(out), grad.sum(axis=axis, keepdims=True)),
     fused=True,
     remedy=AXIS_REMEDY,
 )
-logsumexp_op = declare(
-    "logsumexp",
-    _logsumexp,
-    lambda grad, out, x, axis, keepdims: scale(
-        softmax_op(x, axis=axis), with_axes_kept(grad, x, axis, keepdims)
-    ),
-    fused=True,
-    remedy=AXIS_REMEDY,
-)
+logsumexp_op = declare("logsumexp", _logsumexp, _logsumexp_rule, fused=True, remedy=AXIS_REMEDY)
 
 
 @_public

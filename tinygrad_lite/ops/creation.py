@@ -8,7 +8,7 @@ import numpy as np
 from tinygrad_lite.ops.arithmetic import as_float
 from tinygrad_lite.ops.shapes import as_shape, broadcast_to, hollow
 from tinygrad_lite.protocol.convert import Array, as_operand
-from tinygrad_lite.protocol.dispatch import implements
+from tinygrad_lite.protocol.dispatch import call_numpy, implements
 from tinygrad_lite.protocol.operand import Operand
 
 
@@ -29,6 +29,13 @@ def _full_like(a: Array, fill_value: Array, dtype: Any = None, *, shape: Any = N
     if isinstance(fill, Operand):
         return broadcast_to(fill, shape=as_shape(shape))
     return np.full(shape, fill)
+
+
+@implements(np.copyto)
+def _copyto(*args: Any, **options: Any) -> Any:
+    """NumPy's `full_like` ends up here, too late to return a Value, if only the fill is one."""
+    why = "cannot fill an array with a Value (for np.full_like(a, v), write v * np.ones_like(a))"
+    return call_numpy(np.copyto, args, options, why)
 
 
 @implements(np.linspace)

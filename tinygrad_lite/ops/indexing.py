@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Iterator
 from typing import Any
@@ -72,6 +73,18 @@ def index(x: Array, key: Any) -> Any:
     return getitem(x, *arrays, template=tuple(template))
 
 
+def _add_at(total: Array, key: tuple[Any, ...], grad: Array) -> None:
+    """`np.add.at`, which is several times as fast when it is given flat positions."""
+    if total.ndim > 1 and len(key) == 1:  # whole rows, as in an embedding
+        width = math.prod(total.shape[1:])
+        positions = key[0].astype(np.intp)[..., None] * width + np.arange(width)
+    elif total.ndim > 1 and total.size <= 2 * grad.size:  # numbering all of `total` pays off
+        positions = np.arange(total.size).reshape(total.shape)[key]
+    else:
+        return np.add.at(total, key, grad)
+    np.add.at(total.reshape(total.size), positions.ravel(), grad.ravel())
+
+
 def _scatter(
     *operands: Array, templates: tuple[Template, ...], shape: tuple[int, ...], dtype: Any
 ) -> Array:
@@ -80,7 +93,7 @@ def _scatter(
     for template in templates:
         grad, key = next(remaining), fill(template, remaining)
         if any(type(part) is np.ndarray and part.dtype != bool for part in key):
-            np.add.at(total, key, grad)  # `+=` would count a repeated index only once
+            _add_at(total, key, grad)  # `+=` would count a repeated index only once
         else:
             total[key] += grad
     return total

@@ -36,7 +36,8 @@ def key_along(shape: tuple[int, ...], indices: Array, axis: int) -> tuple[Array,
 
 @implements(np.take_along_axis)
 def _take_along_axis(arr: Array, indices: Array, axis: int | None = -1) -> Any:
-    arr, axis = flat_if_no_axis(arr, axis)
+    arr, axis = flat_if_no_axis(as_operand(arr, "take_along_axis"), axis)
+    indices = as_operand(indices, "take_along_axis")
     if indices.ndim != arr.ndim or indices.dtype.kind not in "iu":
         raise ValueError(
             f"take_along_axis needs integer indices with as many axes as shape {arr.shape}, but "
