@@ -124,7 +124,7 @@ np.{matmul|linalg.matmul|linalg.tensordot}($nkk, $kk)
 np.dot({$_|$k|$nk|$2nk}, {$_|$k|$km|$2km})
 np.{inner|outer|kron}({$_|$k|$nk}, {$k|$mk})
 np.{vdot|vecdot|linalg.vecdot}($nk, $nk)
-np.linalg.{outer($n, $k)|multi_dot([$n, $nk, $km])|cross($n3, $3)|vecdot($nk, $n1, axis=0)}
+np.linalg.{outer($n, $k)|cross($n3, $3)|vecdot($nk, $n1, axis=0)}
 np.cross({$3, $3|$n3, $3|$3n, $3n, axis=0|$3n, $n3, 0, 1, 0})
 np.tensordot({$n, $k, 0|$nk, $km, 1|$nkm, $kn, ([0, 1], [1, 0])|$nk, $n, (0, 0)})
 np.einsum({"ij,jk", $nk, $km|"ji", $nk|"ii", $nn|"iji->ji", $nkn|"iii->i", $nnn|"ij->", $nk})
@@ -146,6 +146,8 @@ np.linalg.cholesky({SQUARE}, upper=True)
 np.linalg.eigh({SQUARE}, "{{L|U}}").{{eigenvalues|eigenvectors ** 2}}
 np.linalg.matrix_power({SQUARE} / 4, {{0|1|3|-2}})
 np.linalg.svdvals({OBLONG})
+np.linalg.svd({OBLONG}, False).{{U|S|Vh}} ** 2
+np.linalg.svd({SQUARE}{{).U|, compute_uv=False)}} ** 2
 np.linalg.norm($*)
 np.linalg.norm($+, {{None|0|1|2|3|np.inf|-np.inf}}, AXIS, KEEP)
 np.linalg.norm({OBLONG}, {{"fro"|"nuc"|1|-1|2|-2|np.inf|-np.inf}}{{|, (1, 0), True}})

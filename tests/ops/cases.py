@@ -299,6 +299,20 @@ case("cofactors", _minors)(matrices)
 case("eigh", _eigh)(matrices)
 
 
+def _svd(a):
+    u, s, vt = np.linalg.svd(a, full_matrices=False)
+    return np.concatenate([s[..., None, :], u, vt.mT], -2)
+
+
+@case("svd", _svd)
+def _oblong(rng):
+    n, k = some_shape(rng, 2, 2)
+    return [
+        numbers(rng, (*some_shape(rng, 0, 1), n, k), 0.1, 0.3)
+        + np.eye(n, k) * range(2, 2 * k + 1, 2)
+    ], {}
+
+
 @case("solve", np.linalg.solve)
 def _solve(rng):
     (a,), static = matrices(rng)

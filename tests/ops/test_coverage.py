@@ -61,7 +61,7 @@ def leaks(function):
         floats = plain_floats(result)
         if floats and not np.array_equal(floats, plain_floats(function(*moved)), equal_nan=True):
             return True
-        for arg, other in zip(args, moved, strict=True):  # or write them into a plain array?
+        for arg in args:  # or write them into a plain array?
             if isinstance(arg, np.ndarray) and not np.isin(arg, MATRIX).all():
                 return True
     return False
@@ -107,6 +107,14 @@ def test_arguments_are_named_and_ordered_as_in_numpy():
     assert wrong == []
 
 
+def test_values_in_a_plain_array_are_refused_with_the_remedy():
+    x = Value([1, 2])
+    with pytest.raises(TypeError, match=r"np\.stack"):
+        np.sum(np.array([x[0] * x[1], x[1]]) + x)
+    np.sum(np.stack([x[0] * x[1], x[1]]) + x).backward()
+    assert x.grad.tolist() == [3, 3]
+
+
 NOT_NUMBERS = [np.shape, np.result_type, np.isrealobj, np.iscomplexobj, np.nonzero, np.where]
 NOT_NUMBERS += [np.flatnonzero, np.argwhere, np.diag_indices_from, np.tril_indices_from]
 NOT_NUMBERS += [np.triu_indices_from]
@@ -142,6 +150,8 @@ def test_every_supported_function_has_a_recipe():
         (lambda v: np.nan_to_num(v, copy=False), "in place"),
         (lambda v: np.pad(v, 1, "mean"), "'reflect'"),
         (lambda v: np.full_like(np.ones(2), v[0]), "ones_like"),
+        (lambda v: np.linalg.norm(v, v[1]), "cut a tracked Value"),
+        (lambda v: np.linalg.svd(v[None]), "full_matrices=False"),
         (lambda v: np.pad(v, -1), "0 or more"),
         (lambda v: np.split(v, 2), "array_split"),
         (lambda v: np.average(v, weights=[1, -1, 0]), "sum to zero"),

@@ -83,11 +83,34 @@ def test_a_second_derivative_at_repeated_eigenvalues_is_never_a_wrong_number():
     assert np.isnan(curvatures(lambda a: (np.linalg.eigvalsh(a) - 1) ** 2, np.eye(2))).any()
 
 
+def test_forward_mode_gives_no_number_for_an_arbitrary_eigenvector():
+    change = tg.jvp(lambda a: np.linalg.eigh(a).eigenvectors, np.diag([1.0, 1, 4]), np.tri(3))
+    assert np.isnan(change[:, :2]).all()
+    close(change[:, 2], [1 / 3, 1 / 3, 0])
+
+
 def test_a_lone_eigenvector_has_a_gradient_though_other_eigenvalues_repeat():
     def top(t):
         return np.linalg.eigh(REPEATED + t * np.tri(3))[1][0, -1] ** 2
 
     close(slopes(top, 0.0), (top(1e-6) - top(-1e-6)) / 2e-6, 1e-6)
+
+
+@pytest.mark.parametrize("order", [2, "nuc"])
+def test_matrix_norms_at_ties_and_at_zero(order):
+    close(slopes(lambda a: np.linalg.norm(a, order), np.zeros((3, 2))), np.zeros((3, 2)))
+    share = 0.5 if order == 2 else 1
+    close(slopes(lambda a: np.linalg.norm(a, order), np.eye(3, 2)), share * np.eye(3, 2))
+
+
+def test_the_spectral_norm_of_a_tall_matrix_of_rank_one():
+    left, right = np.full(10_000, 0.01), np.array([0.6, 0, 0.8])
+    close(slopes(lambda a: np.linalg.norm(a, 2), 7 * np.outer(left, right)), np.outer(left, right))
+
+
+def test_singular_vectors_of_a_zero_singular_value_refuse_a_gradient():
+    with pytest.raises(ValueError, match="singular value is 0"):
+        slopes(lambda a: np.linalg.svd(a, False).U, np.ones((3, 2)))
 
 
 def test_einsum_contracts_in_a_cheap_order_through_matmul():

@@ -10,7 +10,7 @@ import tinygrad_lite as tg
 from tests.programs import check_derivatives, programs, random_program
 from tests.recipes import LINES
 
-WIDENED_BY_NUMPY = "quantile|interp"  # to float64, where float32 stays float32 here
+WIDENED_BY_NUMPY = "quantile|interp|polyval"  # to float64, where float32 stays float32 here
 
 
 @pytest.mark.parametrize("recipes", LINES, ids=lambda recipes: recipes[0])

@@ -1,4 +1,7 @@
-"""Eigenvalues and eigenvectors of symmetric matrices, and singular values."""
+"""The eigendecomposition of a symmetric matrix, and the singular value decomposition.
+
+A primitive has one result, so each of these stacks its row of values on top of its vectors.
+"""
 
 from typing import Any, NamedTuple
 
@@ -12,8 +15,9 @@ from tinygrad_lite.protocol.convert import Array
 from tinygrad_lite.protocol.dispatch import implements
 
 REPEATED = (
-    "eigh: an eigenvalue is repeated, so its eigenvectors are arbitrary and have no derivative. "
-    "Use only the eigenvalues (to first order), or np.linalg.solve, slogdet or cholesky instead."
+    "An eigenvalue or singular value is repeated, or a singular value is 0, so its vectors are "
+    "arbitrary and have no derivative. Use only the values, to first order, or use "
+    "np.linalg.solve, slogdet or cholesky instead."
 )
 
 # Just `x`, but with a NaN slope wherever `mask` is true.
@@ -22,25 +26,31 @@ without_slope = declare(
 )
 
 
+def _resolution(values: Array) -> Array:
+    """Dividing by less than this, which is mostly rounding, would give a plausible wrong number."""
+    return float(np.finfo(values.dtype).eps) ** 0.75 * abs(values).max(axis=-1, keepdims=True)
+
+
+def _guarded(grad: Array, arbitrary: Array) -> Array:
+    """`grad`, once it is sure that no arbitrary vector has been used."""
+    require(~arbitrary | (grad[..., 1:, :] == 0), complaint=lambda: REPEATED)
+    return without_slope(grad, arbitrary)  # that it is 0 here says nothing of a higher derivative
+
+
 def _eigh(a: Array) -> Array:
-    values, vectors = np.linalg.eigh(a)  # a primitive has one result: the values go on top
+    values, vectors = np.linalg.eigh(a)
     return np.concatenate([values[..., None, :], vectors], axis=-2)
 
 
 def _eigh_rule(grad: Array, out: Array, a: Array) -> Array:
     """V (diag(∂w) + Vᵀ∂V / gaps) Vᵀ, for eigenvalues w and eigenvectors V."""
-    values, vectors = out[..., :1, :], out[..., 1:, :]
-    values_grad, vectors_grad = grad[..., :1, :], grad[..., 1:, :]
-    gaps = values - values.mT
-    # Dividing by a gap that is mostly rounding error would give a plausible, wrong number.
-    resolution = float(np.finfo(a.dtype).eps) ** 0.75 * abs(values).max(axis=-1, keepdims=True)
-    tied = abs(gaps) <= resolution
-    repeated = tied.sum(axis=-2, keepdims=True) > 1
-    require(~repeated | (vectors_grad == 0), complaint=lambda: REPEATED)
-
-    turning = np.where(tied, 0, vectors.mT @ vectors_grad / gaps)
-    stretching = share_ties(without_slope(values_grad, repeated), values)
-    return onto_lower_triangle((vectors * stretching + vectors @ turning) @ vectors.mT)
+    w, v = out[..., :1, :], out[..., 1:, :]
+    gaps = w - w.mT
+    tied = abs(gaps) <= _resolution(w)
+    grad = _guarded(grad, tied.sum(axis=-2, keepdims=True) > 1)
+    stretching = share_ties(grad[..., :1, :], w)
+    turning = np.where(tied, 0, v.mT @ grad[..., 1:, :] / gaps)
+    return onto_lower_triangle((v * stretching + v @ turning) @ v.mT)
 
 
 eigh = declare("eigh", _eigh, _eigh_rule, remedy=SQUARE)
@@ -62,9 +72,44 @@ def _values_and_vectors(a: Array, UPLO: str = "L") -> EighResult:
 implements(np.linalg.eigvalsh)(lambda a, UPLO="L": _values_and_vectors(a, UPLO).eigenvalues)
 
 
-@implements(np.linalg.svdvals)
-def _svdvals(x: Array) -> Any:
-    # The symmetric matrix [[0, Xᵀ], [X, 0]] has eigenvalues ±σ.
-    *batch, rows, columns = x.shape
-    corner = np.pad(x, [*[(0, 0)] * len(batch), (columns, 0), (0, rows)])
-    return abs(eigh(corner)[..., 0, : -min(rows, columns) - 1 : -1])
+def _svd(a: Array) -> Array:
+    u, s, vt = np.linalg.svd(a, full_matrices=False)
+    return np.concatenate([s[..., None, :], u, vt.mT], axis=-2)
+
+
+def _unstacked(stacked: Array, a: Array) -> list[Array]:
+    return np.split(stacked, [1, 1 + a.shape[-2]], -2)
+
+
+def _svd_rule(grad: Array, out: Array, a: Array) -> Array:
+    s, u, v = _unstacked(out, a)
+    gaps, lost = s - s.mT, s <= _resolution(s)
+    tied = abs(gaps) <= _resolution(s)
+    grad = _guarded(grad, lost | (tied.sum(axis=-2, keepdims=True) > 1))
+    s_grad, u_grad, v_grad = _unstacked(grad, a)
+    stretching = share_ties(s_grad, s) * (s != 0)
+
+    # The vectors can turn among themselves, and those on the longer side out of their span too.
+    left, right = u.mT @ u_grad, v.mT @ v_grad
+    together = np.where(tied, 0, (left - left.mT + right - right.mT) / gaps)
+    opposed = np.where(lost & lost.mT, 0, (left - left.mT - right + right.mT) / (s + s.mT))
+    u_out, v_out = (np.where(lost, 0, x / s) for x in (u_grad - u @ left, v_grad - v @ right))
+    return (u * stretching + u @ (together + opposed) / 2 + u_out) @ v.mT + u @ v_out.mT
+
+
+svd = declare("svd", _svd, _svd_rule, remedy="The last two axes must hold a finite matrix.")
+implements(np.linalg.svdvals)(lambda x: svd(x)[..., 0, :])
+
+
+class SVDResult(NamedTuple):
+    U: Any
+    S: Any
+    Vh: Any
+
+
+@implements(np.linalg.svd)
+def _factors(a: Array, full_matrices: bool = True, compute_uv: bool = True) -> Any:
+    s, u, v = _unstacked(svd(a), a)
+    if compute_uv and full_matrices and u.shape != v.shape:
+        raise TypeError("svd: the extra vectors have no derivative; pass full_matrices=False")
+    return SVDResult(u, s[..., 0, :], v.mT) if compute_uv else s[..., 0, :]

@@ -27,7 +27,11 @@ elementwise(
     lambda grad, out, a, b: scale(grad * sigmoid_op(a - b), a != -np.inf),
     lambda grad, out, a, b: scale(grad * sigmoid_op(b - a), b != -np.inf),
 )
-implements(np.logaddexp2)(lambda a, b: np.logaddexp(np.multiply(a, LN2), np.multiply(b, LN2)) / LN2)
+elementwise(
+    np.logaddexp2,
+    lambda grad, out, a, b: scale(grad * sigmoid_op((a - b) * LN2), a != -np.inf),
+    lambda grad, out, a, b: scale(grad * sigmoid_op((b - a) * LN2), b != -np.inf),
+)
 
 elementwise(np.square, lambda grad, out, x: grad * 2 * x)
 elementwise(np.sqrt, lambda grad, out, x: grad / (2 * out))

@@ -52,7 +52,9 @@ def _allclose(*args: Any, **kwargs: Any) -> Any:
 
 @implements(np.array_equal)
 def _array_equal(a1: Array, a2: Array, equal_nan: bool = False) -> Any:
-    return np.shape(a1) == np.shape(a2) and _allclose(a1, a2, 0, 0, equal_nan)
+    if np.shape(a1) != np.shape(a2):
+        return False
+    return (np.equal(a1, a2) | (equal_nan & np.isnan(a1) & np.isnan(a2))).all()
 
 
 # The length of these answers depends on the numbers, so they cannot be primitives.

@@ -47,15 +47,18 @@ def _vector_norm(x: Array, *, axis: Axis = None, keepdims: bool = False, ord: An
     x = as_float(x, "norm")
     if isinstance(ord, str):
         raise ValueError(f"norm: ord={ord!r} is for matrices; a vector's is a number")
+    ord = float(ord)  # which refuses a tracked one: it would get no gradient
     if ord == 2:
         return euclidean(x, axis=axis, keepdims=keepdims)
     if ord == 0:
         return abs(np.sign(x)).sum(axis, keepdims=keepdims)
-    if ord in (1, np.inf, -np.inf):
-        return {1: np.sum, np.inf: np.max, -np.inf: np.min}[ord](abs(x), axis, keepdims=keepdims)  # type: ignore[operator]
+    if ord == 1:
+        return abs(x).sum(axis, keepdims=keepdims)
+    if abs(ord) == np.inf:
+        return (abs(x).max if ord > 0 else abs(x).min)(axis, keepdims=keepdims)
     unit = _unit(x, axis=axis)
-    powers = (abs(x / unit) ** float(ord)).sum(axis, keepdims=True)
-    return (unit * powers ** (1 / float(ord))).sum(axis, keepdims=keepdims)
+    powers = (abs(x / unit) ** ord).sum(axis, keepdims=True)
+    return (unit * powers ** (1 / ord)).sum(axis, keepdims=keepdims)
 
 
 @implements(np.linalg.norm)

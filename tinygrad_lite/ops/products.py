@@ -1,6 +1,5 @@
 """Products of vectors, matrices and tensors. Their sums run in BLAS."""
 
-import functools
 import math
 import operator
 from typing import Any
@@ -100,7 +99,6 @@ def _flat(a: Array) -> Array:
 
 implements(np.vdot)(lambda a, b: matmul(_flat(a), _flat(b)))
 implements(np.outer, np.linalg.outer)(lambda a, b: _flat(a)[:, None] * _flat(b))
-implements(np.linalg.multi_dot)(lambda arrays: functools.reduce(matmul, arrays))
 
 
 @implements(np.vecdot, np.linalg.vecdot)

@@ -60,6 +60,8 @@ def _average(
             )
         layout = [length if at in axes else 1 for at, length in enumerate(a.shape)]
         weights = weights.transpose(np.argsort(axes).tolist()).reshape(layout)
+    if weights.dtype != a.dtype:  # or narrow weights would round their sum
+        weights = weights.astype(np.result_type(a.dtype, weights.dtype))
     total = weights.sum(axis, keepdims=keepdims)
     require(total != 0, complaint=lambda: "average: the weights sum to zero")
     mean = (a * weights).sum(axis, keepdims=keepdims) / total
