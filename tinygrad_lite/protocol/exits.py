@@ -60,7 +60,8 @@ class Exits(Operand):
         return round(self._implicit_exit("round()"), digits)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
-        return np.array(self._implicit_exit("np.array or np.asarray"), dtype=dtype)
+        how = "np.array or np.asarray (which np.r_, scipy.stats and a DataFrame's @ also call)"
+        return np.array(self._implicit_exit(how), dtype=dtype)
 
     @property
     def _mask(self) -> Any:
