@@ -111,6 +111,7 @@ EXITS = [
     nn.Parameter,
     lambda v: nn.Parameter([v, v]),
     lambda v: v.backward(),
+    lambda v: nn.Linear(1, 1, bias=False).load_state_dict({"weight": v.reshape(1, 1)}),
 ]
 
 

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from tinygrad_lite.core.backward import topological_order
 from tinygrad_lite.core.mode import current_mode, using
 from tinygrad_lite.core.value import Value, next_serial
 from tinygrad_lite.protocol.convert import Array, as_operand, private_copy
@@ -42,6 +41,8 @@ class Call:
         for position, argument in zip(positions, [fresh] if single else fresh, strict=True):
             arguments[position] = argument
 
+        self._dependent = {node._serial for node in self.inputs}
+        self._independent: set[int] = set()  # serial numbers, which keep no graph alive
         with using(recording=True, on_exit=self._refuse_exit):
             leaves, self.out_structure = flatten(function(*arguments, **kwargs))
         self.outputs = [self._output(leaf) for leaf in leaves]
@@ -72,7 +73,7 @@ class Call:
         return as_operand(leaf, f"{self.caller}: the function's result")
 
     def _refuse_exit(self, value: Value) -> None:
-        if not set(topological_order(value, self.start)).isdisjoint(self.inputs):
+        if self._depends_on_inputs(value):
             raise TypeError(
                 f"{self.caller}: the function takes numbers out of a Value that depends on its "
                 "argument (by .item(), .numpy(), .data, .backward(), a copy or a Parameter), so "
@@ -81,6 +82,20 @@ class Call:
             )
         if self.mode.on_exit is not None:  # an enclosing call has arguments of its own
             self.mode.on_exit(value)
+
+    def _depends_on_inputs(self, value: Value) -> bool:
+        """Nodes found not to are remembered, or a loop that logs each step would cost n²."""
+        pending, seen = [value], set()
+        while pending:
+            node = pending.pop()
+            serial = node._serial
+            if serial in self._dependent:
+                return True
+            if serial > self.start and serial not in seen and serial not in self._independent:
+                seen.add(serial)
+                pending += [node._inputs[at] for at in node._tracked_at]
+        self._independent |= seen
+        return False
 
     def is_nested(self, order: list[Value]) -> bool:
         """Might the result be differentiated? `order` lists the output's nodes, oldest first."""
