@@ -96,6 +96,8 @@ def jax_jit(work):
     import jax
     import jax.numpy as jnp
 
+    # Handing work to a background thread makes JAX up to 2.5 times slower on the small models.
+    jax.config.update("jax_cpu_enable_async_dispatch", False)
     if isinstance(work, Scalars):
         jax.config.update("jax_enable_x64", True)
         weights, batches, adam = work.start, [work.arguments], False

@@ -5,6 +5,7 @@ start from the same weights and batches, and must agree on the loss before they 
 """
 
 import argparse
+import compileall
 import itertools
 import math
 import multiprocessing
@@ -12,6 +13,7 @@ import statistics
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 from benchmarks.engines import ENGINES, OURS, engines_for
 from benchmarks.workloads import WORKLOADS
@@ -20,7 +22,6 @@ TURN_SECONDS = 0.1
 
 
 def as_float(loss):
-    """Reading the loss also waits for JAX, which works in the background."""
     return loss.item() if hasattr(loss, "item") else loss.data
 
 
@@ -78,6 +79,8 @@ def compare(workload, engines, turns):
 
 
 def compare_imports(turns):
+    compileall.compile_dir(Path(__file__).parents[1] / "tinygrad_lite", quiet=1)  # as pip does
+
     def seconds(module):
         code = (
             f"import time; t = time.perf_counter(); import {module}; print(time.perf_counter() - t)"

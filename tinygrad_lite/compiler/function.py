@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import contextlib
 import contextvars
 import functools
+import gc
 import itertools
 import sys
 import types
 import warnings
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, overload
 
@@ -84,7 +86,8 @@ class Compiled:
                 if result is not MISS:
                     self._promote(entry, len(leaves))
                     return result
-        entry = self._compile(leaves, structure)
+        with _collector_paused():
+            entry = self._compile(leaves, structure)
         self._promote(entry, len(leaves))
         result = _QUIET.copy().run(entry.run, leaves)
         if result is MISS:
@@ -144,6 +147,18 @@ class Compiled:
         if getattr(module, name, None) is self:
             return name
         return Compiled, (self.function, self.backend, self.check)
+
+
+@contextlib.contextmanager
+def _collector_paused() -> Iterator[None]:
+    """A large trace keeps all its objects, and Python would spend half the time rescanning them."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def _backend(name: str) -> Backend:

@@ -22,25 +22,21 @@ def rewrite(node: Node, args: tuple[Any, ...]) -> Any:
         and not node.weak
     ):
         return args[0] * args[0]
-    for at, arg in enumerate(node.args[:2]):
-        if _same_type(arg, node) and _changes_nothing(node, at):
+    for at, arg in enumerate(node.args[: 2 if name == "multiply" else 1]):
+        if _same_type(arg, node) and _changes_nothing(name, node, at):
             return args[at]
     return None
 
 
-def _changes_nothing(node: Node, at: int) -> bool:
+def _changes_nothing(name: str, node: Node, at: int) -> bool:
     """Is the result just the input at this position, given that shape and dtype agree?"""
-    if node.name == "multiply":
+    if name in ("multiply", "divide", "power"):
         return _is(node.args[1 - at], 1)
-    if at != 0:
-        return False
-    if node.name in ("divide", "power"):
-        return _is(node.args[1], 1)
-    if node.name == "zero_nan":
+    if name == "zero_nan":
         return _nothing_to_mask(*node.args)
-    if node.name == "sum":
+    if name == "sum":
         return not node.shape
-    return node.name in ("astype", "broadcast_to", "positive", "reshape")
+    return name in ("astype", "broadcast_to", "positive", "reshape")
 
 
 def _nothing_to_mask(result: Node, factor: Node) -> bool:
@@ -65,7 +61,9 @@ def _is_finite(node: Node) -> bool:
 
 
 def _is(node: Node, number: int) -> bool:
-    return node.constant is not None and bool(np.all(node.constant == number))
+    if node.constant is None:
+        return False
+    return bool(np.all(node.constant == number) if node.shape else node.constant == number)
 
 
 def _same_type(one: Node, other: Node) -> bool:

@@ -28,7 +28,7 @@ from tinygrad_lite.ops.random import uniform
 from tinygrad_lite.protocol.convert import Array, as_operand, private_copy
 from tinygrad_lite.trees import flatten, unflatten
 
-MAX_OPERATIONS = 2_000_000
+MAX_OPERATIONS = 1_000_000
 
 
 class AlsoCaptured(BaseException):
