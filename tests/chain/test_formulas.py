@@ -124,3 +124,7 @@ def test_one_name_never_stands_for_two_numbers():
     text = str(tg.explain(early + (w**2).named("b")))
     assert "w = 2    y = 5    y⁽²⁾ = 7" in text
     assert "∂b/∂w = 6\n" in text
+
+
+def test_a_name_that_is_a_formula_is_bracketed():
+    assert "∂L/∂(a+b) = 2·(a+b) = 6" in str(tg.explain(Value(3.0, "a+b") ** 2))

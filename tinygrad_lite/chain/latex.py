@@ -46,7 +46,7 @@ class Latex(Notation):
         return self.name(name) + r"\!"
 
     def partial(self, of: str, by: str) -> str:
-        return rf"\frac{{\partial {self.name(of)}}}{{\partial {self.name(by)}}}"
+        return rf"\frac{{\partial {self._whole(of)}}}{{\partial {self._whole(by)}}}"
 
     def raised(self, base: str, exponent: Term) -> str:
         return f"{base}^{{{self.formula(exponent)}}}"

@@ -13,6 +13,7 @@ from tinygrad_lite.protocol.convert import Array
 SUBSCRIPT = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
 SUPERSCRIPT = str.maketrans("0123456789()−", "⁰¹²³⁴⁵⁶⁷⁸⁹⁽⁾⁻")
 FUNCTIONS = {"sigmoid": "σ", "log": "ln", "maximum": "max", "minimum": "min", "absolute": "abs"}
+OPERATOR = re.compile(r"[-−+*/·×^]")  # a name such as a+b needs brackets in a formula
 ONE_LETTER = re.compile(r"[^\W\d_][\d₀-₉]*")
 
 # How tightly each kind of term binds. A part that binds less than its place needs is bracketed.
@@ -42,7 +43,10 @@ class Notation:
         return name
 
     def partial(self, of: str, by: str) -> str:
-        return f"∂{of}/∂{by}"
+        return f"∂{self._whole(of)}/∂{self._whole(by)}"
+
+    def _whole(self, symbol: str) -> str:
+        return self._part(terms.name(symbol), ATOM)
 
     def raised(self, base: str, exponent: Term) -> str:
         text = self.formula(exponent)
@@ -93,7 +97,7 @@ class Notation:
                 text = str(int(label)).replace("-", self.minus) if whole else self.number(label)
                 return text, SUM if label < 0 else ATOM if whole else POWER
             case "name":
-                return self.name(label), ATOM
+                return self.name(label), SUM if OPERATOR.search(label) else ATOM
             case "partial":
                 return self.partial(*label), POWER if self.stacked else PRODUCT
             case "sum":
