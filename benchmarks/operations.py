@@ -3,7 +3,8 @@
 A run is the forward pass, a sum, the backward pass and reading the gradients, in float64 on one
 thread. Each is timed at three sizes of job: small, large, and ten times larger. `speed` is
 PyTorch's time over ours. `growth` is our time at the last size over our time at the one before, so
-10 is in step with the job. `peak` is our greatest memory in the last run, in units of its inputs.
+10 is in step with the job; both libraries exceed that once their arrays outgrow the cache, so
+`theirs` is PyTorch's. `peak` is our greatest memory in the last run, in units of its inputs.
 """
 
 import argparse
@@ -162,13 +163,14 @@ def measure(name):
         runs = runner(ours, arrays, tg.Value), runner(theirs, arrays, torch.tensor)
         np.testing.assert_allclose(*(run()[0].item() for run in runs), rtol=1e-3, atol=1e-2)
         ours_time, their_time = map(seconds, runs)
-        times.append(ours_time)
+        times.append((ours_time, their_time))
         row += f"{ours_time * 1e6:10.0f}{their_time / ours_time:6.2f}×"
     tracemalloc.start()
     runs[0]()
     peak = tracemalloc.get_traced_memory()[1] / sum(array.nbytes for array in arrays)
     tracemalloc.stop()
-    return f"{row}{times[2] / times[1]:8.1f}{peak:7.1f}"
+    growth, their_growth = np.divide(times[2], times[1])
+    return f"{row}{growth:8.1f}{their_growth:8.1f}{peak:7.1f}"
 
 
 def main():
@@ -179,7 +181,7 @@ def main():
         parser.error(f"no such operation: {', '.join(unknown)}")
     gc.freeze()  # or each full collection would walk all that importing PyTorch made
     sizes = "".join(f"{f'{label} µs':>10}  speed" for label in ("small", "large", "×10"))
-    print(f"{'':15}{sizes}  growth   peak")
+    print(f"{'':15}{sizes}  growth  theirs   peak")
     for name in names:
         print(measure(name), flush=True)
 

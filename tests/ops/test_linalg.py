@@ -83,10 +83,10 @@ def test_a_second_derivative_at_repeated_eigenvalues_is_never_a_wrong_number():
     assert np.isnan(curvatures(lambda a: (np.linalg.eigvalsh(a) - 1) ** 2, np.eye(2))).any()
 
 
-def test_forward_mode_gives_no_number_for_an_arbitrary_eigenvector():
-    change = tg.jvp(lambda a: np.linalg.eigh(a).eigenvectors, np.diag([1.0, 1, 4]), np.tri(3))
-    assert np.isnan(change[:, :2]).all()
-    close(change[:, 2], [1 / 3, 1 / 3, 0])
+def test_an_arbitrary_eigenvector_with_a_weight_of_zero_has_no_mixed_derivative():
+    a, weight = Value(np.diag([1.0, 1, 4])), Value(0.0)
+    first = tg.gradients(weight * np.linalg.eigh(a).eigenvectors[:, 0].sum(), a)
+    assert np.isnan(tg.gradients(first.sum(), weight))
 
 
 def test_a_lone_eigenvector_has_a_gradient_though_other_eigenvalues_repeat():

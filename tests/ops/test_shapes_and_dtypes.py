@@ -136,7 +136,7 @@ def test_each_gradient_has_its_leafs_dtype():
 
 @pytest.mark.parametrize("dtype", [np.int8, np.uint8, np.float16, np.float32])
 def test_a_narrow_constant_does_not_round_the_gradient(dtype):
-    close(slopes(lambda p: np.array([3], dtype) ** p, 2.0), 9 * np.log(3), 1e-14)
+    close(slopes(lambda p: np.array([3], dtype) ** p, 3.0), 27 * np.log(3), 1e-14)
 
 
 def test_the_mean_of_float16_does_not_overflow():
