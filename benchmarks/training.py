@@ -73,9 +73,8 @@ def compare(workload, engines, turns):
     for engine in engines:
         peers = [peer for peer in engines if peer not in OURS and engine in OURS]
         ratios = "  ".join(f"{median[peer] / median[engine]:.2f}x {peer}" for peer in peers)
-        print(
-            f"  {engine:14}{median[engine] * 1e6:10.1f} us   first {first[engine]:6.3f} s   {ratios}"
-        )
+        step = f"{median[engine] * 1e6:10.1f} us"
+        print(f"  {engine:14}{step}   first {first[engine]:6.3f} s   {ratios}")
 
 
 def compare_imports(turns):

@@ -1,5 +1,6 @@
 """The models whose training step is timed, described once for every engine."""
 
+import itertools
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,7 +10,7 @@ BATCHES = 8  # steps cycle through these, so that no engine sees the same arrays
 
 def mlp(*sizes, activation="ReLU"):
     layers = []
-    for inputs, outputs in zip(sizes, sizes[1:], strict=False):
+    for inputs, outputs in itertools.pairwise(sizes):
         layers += [("Linear", inputs, outputs), (activation,)]
     return layers[:-1]
 

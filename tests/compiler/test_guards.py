@@ -259,7 +259,7 @@ def test_numbers_cannot_leave_a_trace(how):
 
 
 def test_a_mask_that_changes_is_refused_naming_where():
-    with pytest.raises(tg.JitError, match="np.where"):
+    with pytest.raises(tg.JitError, match=r"np\.where"):
         tg.jit(lambda x: Value(x)[x > 0].sum())(np.ones(3))
     assert tg.jit(lambda x: x[np.array([True, False])])(np.array([5.0, 6.0])) == [5]
 
@@ -297,7 +297,7 @@ PYTHON_EFFECTS = {
 
 @pytest.mark.parametrize("effect", PYTHON_EFFECTS)
 def test_python_side_effects_are_refused_with_the_remedy(effect):
-    with pytest.raises(tg.JitError, match="outside|return them"):
+    with pytest.raises(tg.JitError, match=r"outside|return them"):
         tg.jit(PYTHON_EFFECTS[effect]())(np.ones(2))
 
 
@@ -336,7 +336,7 @@ def test_limits_are_refused_by_name(monkeypatch):
     monkeypatch.setattr(tracer, "MAX_OPERATIONS", 10)
     table = np.ones(100)
     assert tg.jit(lambda x: x * len(table) * table.shape[0])(1.0) == 10_000
-    with pytest.raises(tg.JitError, match="`table`.*argument"):
+    with pytest.raises(tg.JitError, match=r"`table`.*argument"):
         tg.jit(lambda x: x * table)(1.0)
     with pytest.raises(tg.JitError, match="more than 10 operations"):
         tg.jit(lambda x: sum([x] * 20))(1.0)

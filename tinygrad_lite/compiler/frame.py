@@ -8,10 +8,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
-import numpy as np
-
-from tinygrad_lite.compiler.snapshot import Snapshot
 from tinygrad_lite.compiler.program import Cell, JitError, Node, Program, Result, fingerprint
+from tinygrad_lite.compiler.snapshot import Snapshot
 from tinygrad_lite.compiler.source import Namespace, as_tuple, indent
 from tinygrad_lite.core.primitive import Primitive
 from tinygrad_lite.core.value import Value
@@ -48,11 +46,12 @@ COMPILED = Primitive("jit", _no_graph, _no_graph, variadic=True)
 def has_type(variable: str, node: Node | None, names: Namespace) -> str:
     if node is None:
         return f"{variable} is None"
+    kind = names.provide(node.kind, node.kind.__name__ + "_" * (not node.weak))
+    tests = [f"type({variable}) is {kind}"]
     if node.shape:
         dtype = names.bind(node.dtype, f"{node.dtype.name}_")
-        ndarray = names.provide(np.ndarray, "ndarray")
-        return f"type({variable}) is {ndarray} and {variable}.shape == {node.shape} and {variable}.dtype == {dtype}"
-    return f"type({variable}) is {names.provide(node.kind, node.kind.__name__ + '_' * (not node.weak))}"
+        tests += [f"{variable}.shape == {node.shape}", f"{variable}.dtype == {dtype}"]
+    return " and ".join(tests)
 
 
 def miss_unless(conditions: list[str]) -> list[str]:
@@ -151,7 +150,7 @@ class Frame:
             owner = self.owner(cell.owner)
             if cell.attribute != "_array":
                 lines.append(f"{variable} = {owner}.{cell.attribute}")
-            elif cell.node and cell.node.shape or id(cell.owner) in self.proxies:
+            elif (cell.node and cell.node.shape) or id(cell.owner) in self.proxies:
                 lines.append(
                     f"{variable} = {owner}._data if {owner}._lent is None else {owner}._array"
                 )

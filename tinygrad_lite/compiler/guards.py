@@ -117,7 +117,7 @@ class Walk:
         if _package(module) not in LIBRARIES:
             self.open_attributes(module, filter(self.is_named, vars(module)), path)
         elif module in (random, np.random) or (module is np and "random" in self.attributes):
-            self.pending += [(random.random, "random"), (np.random.rand, "np.random")]  # noqa: NPY002
+            self.pending += [(random.random, "random"), (np.random.rand, "np.random")]
 
     def open_function(self, function: types.FunctionType, path: str) -> None:
         """A library's function is trusted, but its closure may hold the user's own."""

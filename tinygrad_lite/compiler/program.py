@@ -121,7 +121,7 @@ class Program:
         yield self.structure
 
 
-def fingerprint(item: Any, by_code: bool = False) -> Hashable:
+def fingerprint(item: Any, by_code: bool = False) -> Any:
     """Equal only for items that act alike: 1 differs from 1.0, 0.0 from -0.0, and NaN is NaN.
 
     With `by_code`, two closures made by one `def` count as the same.
@@ -138,7 +138,7 @@ def fingerprint(item: Any, by_code: bool = False) -> Hashable:
         return type(item), item
     if by_code and callable(item):
         function = item.func if isinstance(item, functools.partial) else item
-        return getattr(function, "__code__", type(function))  # type: ignore[no-any-return]
+        return getattr(function, "__code__", type(function))
     if getattr(getattr(item, "__dataclass_params__", None), "frozen", False):
         parts = [getattr(item, part.name) for part in fields(item)]
         return type(item), fingerprint(parts, by_code)

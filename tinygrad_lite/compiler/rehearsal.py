@@ -56,7 +56,7 @@ def run_checked(eager: Callable[[], Any], compiled: Callable[[], Any]) -> Any:
             rehearsal.undo()
             raise JitError(
                 f"jit: {label} is {got} compiled, but {wanted} run eagerly. The function may read "
-                "something that jit cannot see, such as a clock or a file: pass that as an argument."
+                "something that jit cannot see, such as a clock or a file. Pass that in."
             )
     return result
 

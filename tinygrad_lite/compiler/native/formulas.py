@@ -29,11 +29,13 @@ _FLOATS_ONLY = {
     "erf": "math.erf({0})",
     "erfc": "math.erfc({0})",
 }
-for _name in (
-    "sqrt log log1p log2 log10 expm1 exp2 sin cos tan sinh cosh arcsin arccos arctan arcsinh "
-    "arccosh arctanh sign floor ceil trunc isnan isinf isfinite"
-).split():
-    _FLOATS_ONLY[_name] = f"np.{_name}({{0}})"
+for _family in (
+    (np.sqrt, np.log, np.log1p, np.log2, np.log10, np.expm1, np.exp2),
+    (np.sin, np.cos, np.tan, np.sinh, np.cosh),
+    (np.arcsin, np.arccos, np.arctan, np.arcsinh, np.arccosh, np.arctanh),
+    (np.sign, np.floor, np.ceil, np.trunc, np.isnan, np.isinf, np.isfinite),
+):
+    _FLOATS_ONLY |= {ufunc.__name__: f"np.{ufunc.__name__}({{0}})" for ufunc in _family}
 
 # Numba computes these one element at a time, so on larger arrays NumPy's SIMD loops win.
 _UNVECTORISED = {"power", "log", "log1p", "log2", "log10", "expm1", "exp2", "sin", "cos", "tan"}
@@ -97,7 +99,7 @@ def _template(node: Node) -> str | None:
 
 
 def formula(node: Node, texts: list[str]) -> str:
-    """`texts` name the inputs. Numba promotes dtypes by rules of its own, so all casts are written."""
+    """`texts` name the inputs. Numba promotes dtypes by its own rules, so casts are written."""
     template = _template(node)
     assert template is not None
     dtypes = loop_dtypes(node)

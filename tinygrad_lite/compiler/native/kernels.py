@@ -1,12 +1,12 @@
 """The source of each kernel: a few plain loops over pointers."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from tinygrad_lite.compiler.native import formulas
-from tinygrad_lite.compiler.native.formulas import REDUCTIONS, is_reduction, operands
+from tinygrad_lite.compiler.native.formulas import REDUCTIONS, is_reduction
 from tinygrad_lite.compiler.native.schedule import Schedule, Step, c_strides
 from tinygrad_lite.compiler.program import Node
 from tinygrad_lite.compiler.source import indent
@@ -14,7 +14,7 @@ from tinygrad_lite.ops.reductions import reduced_axes
 
 
 class Kernel(NamedTuple):
-    """The outermost length `n` is an argument, so arrays of many sizes share one compiled kernel."""
+    """The outermost length `n` is an argument, so arrays of many sizes share one kernel."""
 
     source: str
     n: int
@@ -26,14 +26,7 @@ def _kernel(parameters: dict[Node, str], n: int, body: list[str]) -> Kernel:
     return Kernel("\n".join([head, *indent(body), ""]), n, list(parameters))
 
 
-def _load(element: str, node: Node) -> str:
-    """Truth values lie in memory as bytes."""
-    return f"({element} != 0)" if node.dtype == bool else element
-
-
-def _loop_strides(
-    node: Node, shape: tuple[int, ...], schedule: Schedule, is_output: bool
-) -> list[int]:
+def _strides(node: Node, shape: tuple[int, ...], schedule: Schedule, is_output: bool) -> list[int]:
     """How far each axis of the loop moves through `node`: 0 where it is broadcast or reduced."""
     own, strides = node.shape, schedule.view(node).strides
     if is_output and is_reduction(node):
@@ -57,75 +50,81 @@ def _merge_axes(shape: tuple[int, ...], strides: list[list[int]]) -> list[tuple[
     return loops or [(1, [0] * len(strides))]
 
 
-def fused_loop(step: Step, schedule: Schedule, stored: set[Node]) -> Kernel:
-    """One pass that computes all the step's nodes, and writes out those in `stored`."""
-    assert step.shape is not None
-    loaded = [
-        a
-        for a in dict.fromkeys(step.inputs)
-        if a not in step.nodes and (a.shape or a.constant is None)
-    ]
-    written = [node for node in step.nodes if node in stored]
-    pointers = {node: f"in{at}" for at, node in enumerate(loaded)}
-    pointers |= {node: f"out{at}" for at, node in enumerate(written)}
-    strides = [_loop_strides(node, step.shape, schedule, node in written) for node in pointers]
-    loops = _merge_axes(step.shape, strides)
-    moves = {node: [steps[at] for _, steps in loops] for at, node in enumerate(pointers)}
+class FusedLoop:
+    """One pass that computes all of a step's nodes, and writes out those in `stored`."""
 
-    def element(node: Node) -> str:
-        terms = [
-            f"i{axis}" + f" * {move}" * (move != 1) for axis, move in enumerate(moves[node]) if move
-        ]
-        return f"{pointers[node]}[{' + '.join(terms) or 0}]"
+    def __init__(self, step: Step, schedule: Schedule, stored: set[Node]) -> None:
+        assert step.shape is not None
+        outside = [arg for arg in dict.fromkeys(step.inputs) if arg not in step.nodes]
+        self.loaded = [arg for arg in outside if arg.shape or arg.constant is None]
+        self.nodes, self.written = step.nodes, [node for node in step.nodes if node in stored]
+        self.names = {node: f"v{at}" for at, node in enumerate(self.loaded + step.nodes)}
+        self.pointers = {node: f"in{at}" for at, node in enumerate(self.loaded)}
+        self.pointers |= {node: f"out{at}" for at, node in enumerate(self.written)}
+        strides = [_strides(n, step.shape, schedule, n in self.written) for n in self.pointers]
+        self.lengths, steps = zip(*_merge_axes(step.shape, strides), strict=True)
+        self.moves = {node: [each[at] for each in steps] for at, node in enumerate(self.pointers)}
+        self.setup: list[str] = []  # before all the loops
+        self.before: list[str] = []  # before the innermost one
+        self.inside = [f"{self.names[node]} = {self.load(node)}" for node in self.loaded]
+        self.after: list[str] = []
 
-    names = {node: f"v{at}" for at, node in enumerate(loaded + step.nodes)}
-    setup: list[str] = []
-    before: list[str] = []  # these two go around the innermost loop
-    after: list[str] = []
-    body = [f"{names[node]} = {_load(element(node), node)}" for node in loaded]
-    for node in step.nodes:
-        name, texts = names[node], [names.get(arg, "") for arg in operands(node)]
-        if node.name == "require":
-            body.append(
-                f"failed[0] |= not {formulas.converted(node.args[0], texts[0], np.dtype(bool))}"
-            )
-        elif not is_reduction(node):
-            body.append(f"{name} = {formulas.formula(node, texts)}")
-            if node in stored:
-                body.append(f"{element(node)} = {name}")
-            if node.weak and node.name in ("divide", "power"):
-                body.append(f"failed[0] |= not np.isfinite({name})")  # where Python would raise
-        elif node in stored:
-            start, combine = REDUCTIONS[node.name]
-            size = f"n * {moves[node][0]}" if moves[node][0] else math.prod(node.shape)
-            setup += [
-                f"for i in range({size}):",
-                f"    {pointers[node]}[i] = {formulas.number(start, node.dtype)}",
-            ]
-            total, dtype = element(node), node.dtype
-            if not moves[node][-1]:
-                # A running total in a register. In float64, a long sum stays as accurate as NumPy's.
-                total, dtype = (
-                    name,
-                    np.dtype(float) if dtype.kind == "f" and node.name == "sum" else dtype,
-                )
-                before.append(f"{name} = {formulas.number(start, dtype)}")
-                after.append(
-                    f"{element(node)} = {combine.format(total=_load(element(node), node), x=formulas.cast(name, node.dtype))}"
-                )
-            body.append(
-                f"{total} = {combine.format(total=total, x=formulas.converted(node.args[0], texts[0], dtype))}"
-            )
+    def element(self, node: Node) -> str:
+        moves = [(axis, move) for axis, move in enumerate(self.moves[node]) if move]
+        terms = [f"i{axis}" if move == 1 else f"i{axis} * {move}" for axis, move in moves]
+        return f"{self.pointers[node]}[{' + '.join(terms) or 0}]"
 
-    for axis in reversed(range(len(loops))):
-        body = [
-            *before,
-            f"for i{axis} in range({loops[axis][0] if axis else 'n'}):",
-            *indent(body),
-            *after,
-        ]
-        before = after = []
-    return _kernel(pointers, loops[0][0], setup + body)
+    def load(self, node: Node) -> str:
+        """Truth values lie in memory as bytes."""
+        return f"({self.element(node)} != 0)" if node.dtype == bool else self.element(node)
+
+    def first_input(self, node: Node, dtype: np.dtype[Any]) -> str:
+        return formulas.converted(node.args[0], self.names.get(node.args[0], ""), dtype)
+
+    def compute(self, node: Node) -> None:
+        name, args = self.names[node], [self.names.get(arg, "") for arg in node.args]
+        self.inside.append(f"{name} = {formulas.formula(node, args)}")
+        if node in self.written:
+            self.inside.append(f"{self.element(node)} = {name}")
+        if node.weak and node.name in ("divide", "power"):
+            self.inside.append(f"failed[0] |= not np.isfinite({name})")  # Python would raise
+
+    def reduce(self, node: Node) -> None:
+        (start, combine), moves = REDUCTIONS[node.name], self.moves[node]
+        size = f"n * {moves[0]}" if moves[0] else math.prod(node.shape)
+        fill = f"{self.pointers[node]}[i] = {formulas.number(start, node.dtype)}"
+        self.setup += [f"for i in range({size}):", f"    {fill}"]
+
+        def add_to_result(term: str) -> str:
+            return f"{self.element(node)} = {combine.format(total=self.load(node), x=term)}"
+
+        if moves[-1]:
+            self.inside.append(add_to_result(self.first_input(node, node.dtype)))
+            return
+        # A running total in a register. In float64, a long sum stays as accurate as NumPy's.
+        is_float_sum = node.name == "sum" and node.dtype.kind == "f"
+        total, dtype = self.names[node], np.dtype(float) if is_float_sum else node.dtype
+        self.before.append(f"{total} = {formulas.number(start, dtype)}")
+        term = self.first_input(node, dtype)
+        self.inside.append(f"{total} = {combine.format(total=total, x=term)}")
+        self.after.append(add_to_result(formulas.cast(total, node.dtype)))
+
+    def kernel(self) -> Kernel:
+        for node in self.nodes:
+            if node.name == "require":
+                self.inside.append(f"failed[0] |= not {self.first_input(node, np.dtype(bool))}")
+            elif not is_reduction(node):
+                self.compute(node)
+            elif node in self.written:
+                self.reduce(node)
+        *outer, innermost = (
+            f"for i{axis} in range({length if axis else 'n'}):"
+            for axis, length in enumerate(self.lengths)
+        )
+        body = [*self.before, innermost, *indent(self.inside), *self.after]
+        for header in reversed(outer):
+            body = [header, *indent(body)]
+        return _kernel(self.pointers, self.lengths[0], self.setup + body)
 
 
 def row_loop(step: Step) -> Kernel:

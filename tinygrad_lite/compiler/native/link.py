@@ -35,7 +35,7 @@ class Linker:
         self.sources: dict[str, None] = {}
 
     def place_state(self) -> None:
-        """Give each array that the program writes a place in the bank, and find what it replaces."""
+        """Give each array that the program writes a place in the bank. Find what it replaces."""
         before = {(id(cell.owner), cell.attribute): cell.node for cell in self.program.reads}
         self.banked: dict[Node, Node] = {}  # a written node, and it or its copy in the bank
         self.carried: dict[Node, Node] = {}  # a node in the bank, and the input that it replaces
@@ -178,7 +178,7 @@ class Linker:
     def kernel_for(self, step: Step) -> kernels.Kernel:
         if step.kind == "rows":
             return kernels.row_loop(step)
-        return kernels.fused_loop(step, self.schedule, self.stored)
+        return kernels.FusedLoop(step, self.schedule, self.stored).kernel()
 
     def hand_over_inputs(self) -> list[str]:
         lines = [f"{self.array(node)}[()] = {self.inputs[node]}" for node in self.copied]

@@ -106,7 +106,7 @@ class Schedule:
         self.steps.append(step)
 
     def add_view(self, node: Node) -> None:
-        """Let NumPy do the operation on an array of bytes laid out alike, and see where it points."""
+        """Let NumPy rearrange an array of bytes that is laid out alike, and see where it points."""
         assert node.op is not None
         source = node.args[0]
         root, offset, strides = self.view(source)
@@ -125,7 +125,7 @@ class Schedule:
             self.views[node] = View(self.copy_of(source, source.dtype), 0, c_strides(node.shape))
 
     def add_to_loop(self, node: Node) -> None:
-        """Join the loop that computes an input, or the latest one, if all inputs are ready by then."""
+        """Join the loop that computes an input, or the latest, if all inputs are ready by then."""
         shape, args = loop_shape(node), operands(node)
         made_at = [self.position.get(self.view(arg).root, -1) for arg in args]
         for at in (max(made_at), len(self.steps) - 1) if shape else (max(made_at),):

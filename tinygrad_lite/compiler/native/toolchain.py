@@ -149,5 +149,5 @@ def compile_kernel(source: str, pointers: tuple[str, ...]) -> Any:
     """Compile `def kernel(n, ...)`, whose other parameters point at elements of these types."""
     scope = dict(_SCOPE)
     exec(source, scope)
-    signature = types.void(types.int64, *[types.CPointer(_SCOPE[name]) for name in pointers])
+    signature = types.void(types.int64, *[numba.types.CPointer(_SCOPE[name]) for name in pointers])
     return numba.cfunc(signature, error_model="numpy", pipeline_class=_NoOverlap)(scope["kernel"])
