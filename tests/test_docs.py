@@ -19,11 +19,10 @@ def examples_of(page):
     return re.findall(r"^```python\n(.*?)^```$", text_of(page), re.DOTALL | re.MULTILINE)
 
 
-@pytest.mark.parametrize("page", filter(examples_of, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", list(filter(examples_of, PAGES)), ids=lambda page: page.name)
 def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("MPLBACKEND", "Agg")
-    monkeypatch.setattr(tg.ops.registry, "PRIMITIVES", dict(tg.ops.registry.PRIMITIVES))
     namespace = {"__name__": "manual"}
     tg.seed(0)
     for number, example in enumerate(examples_of(page), 1):

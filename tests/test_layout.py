@@ -34,8 +34,8 @@ def imported_parts(path):
 def test_imports_point_toward_the_core(part):
     files = [*PACKAGE.glob(f"{part}.py"), *PACKAGE.glob(f"{part}/**/*.py")]
     allowed = set(ORDER[: ORDER.index(part) + 1])
-    if part == "examples":
-        allowed.add("__init__")  # an example is written as a user would write it
+    if part in ("examples", "formula_file", "cli"):
+        allowed.add("__init__")  # these use the library as a user would
     assert files
     assert {name for path in files for name in imported_parts(path)} <= allowed
 
