@@ -48,7 +48,9 @@ class _ClassLoss(Loss):
             return self._total(scores, target, axis, divisor)
         weight = self._class_weights(scores, axis)
         if has_labels and self.reduction == "mean":  # as in PyTorch, a weighted mean
-            return self._total(scores, target * weight, axis, 1) / (sharp * weight).sum()
+            total = (sharp * weight).sum()
+            require(total > 0, complaint=self._no_weight)
+            return self._total(scores, target * weight, axis, 1) / total
         return self._total(scores, target * weight, axis, divisor)
 
     def _class_axis(self, shape: tuple[int, ...]) -> int:
@@ -82,6 +84,12 @@ class _ClassLoss(Loss):
         return (
             f"{title(self)}: labels must be whole numbers from 0 to {classes - 1}, but got "
             f"{culprit}. Number the classes from 0, and give the model one output for each."
+        )
+
+    def _no_weight(self) -> str:
+        return (
+            f"{title(self)}: every label in this batch has a weight of 0, so there is no weighted "
+            "mean. Use reduction='sum', or leave those samples out."
         )
 
     def _distributions(self, target: Array, axis: int) -> Array:

@@ -70,13 +70,16 @@ class MLP(Sequential):
                 f"MLP: sizes lists each layer's width, inputs first, as in MLP([2, 16, 1]), "
                 f"but got {sizes!r}"
             )
+        prototype = _activation(activation)
         for inputs, outputs in itertools.pairwise(widths):
             if self.layers:
-                self.append(_new_activation(activation, dtype))
+                # A copy, so that each PReLU learns a slope of its own.
+                is_layer = isinstance(prototype, Module)
+                self.append(copy.deepcopy(prototype).astype(dtype) if is_layer else prototype)
             self.append(Linear(inputs, outputs, dtype=dtype))
 
 
-def _new_activation(activation: Any, dtype: Any) -> Any:
+def _activation(activation: Any) -> Any:
     if isinstance(activation, str):
         activation = activations.BY_NAME.get(activation.lower().replace("_", ""), activation)
     if not callable(activation):
@@ -84,7 +87,4 @@ def _new_activation(activation: Any, dtype: Any) -> Any:
             f"MLP: activation is a layer, a function or one of {', '.join(activations.BY_NAME)}, "
             f"not {activation!r}"
         )
-    if isinstance(activation, type):
-        activation = activation()
-    # A copy, so that each PReLU learns a slope of its own.
-    return copy.deepcopy(activation).astype(dtype) if isinstance(activation, Module) else activation
+    return activation() if isinstance(activation, type) else activation

@@ -98,6 +98,11 @@ class Optimizer:
             new = kind(loaded[key].tolist()) if kind in (bool, int, float, tuple) else loaded[key]
             current_mode().observer.write(holder, name, new)
 
+    def __setstate__(self, attributes: dict[str, Any]) -> None:
+        vars(self).update(attributes)
+        for memory in map(vars, self.state):  # joblib passes large arrays as memory maps
+            memory.update({k: np.array(v) for k, v in memory.items() if isinstance(v, np.memmap)})
+
     def __repr__(self) -> str:
         settings = [(key, place) for key, place in self._saved().items() if place[0] is self]
         return f"{title(self)}({', '.join(f'{key}={getattr(*at)}' for key, at in settings)})"

@@ -1,6 +1,7 @@
 """Data sets: arrays with one row for each sample, checked, split and cut into batches."""
 
 from collections.abc import Iterator, Sequence
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -93,7 +94,13 @@ def as_array(where: str, data: Any) -> Array:
                 "pd.get_dummies or pd.factorize, or drop it."
             )
         return data.to_numpy(dtype=float, na_value=np.nan)
-    return as_operand(data, where)
+    try:
+        return as_operand(data, where)
+    except TypeError:
+        cells = np.asarray(data)
+        if cells.dtype != object or not all(c is None or isinstance(c, Real) for c in cells.flat):
+            raise
+        return cells.astype(float)  # None, as a gap in a list, becomes NaN
 
 
 def refuse_non_finite(where: str, column: Array, source: Any) -> None:

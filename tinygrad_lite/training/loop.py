@@ -15,7 +15,7 @@ from tinygrad_lite.optim import Optimizer
 from tinygrad_lite.protocol.convert import Array
 from tinygrad_lite.training.data import as_columns, batch_starts, generator_for, refuse_non_finite
 from tinygrad_lite.training.history import History
-from tinygrad_lite.training.snapshots import Snapshots, in_mode
+from tinygrad_lite.training.snapshots import Snapshots, in_mode, is_finite
 
 Batch = tuple[Array, Array]
 
@@ -101,20 +101,19 @@ class _Run:
         self.model, self.loss_fn, self.step = model, loss_fn, step
         self.history = History()
         self.snapshots = Snapshots(model, optimizer)
-        # `good` is the latest state that has given a finite loss. The step from it may have
-        # overshot, which only the next loss will tell.
-        self.good = self.best = self.snapshots.take()
+        # `latest` is the state after the last whole step. That step may have overshot, which only
+        # the next loss will tell, so `good` is the state before it, whose loss was finite.
+        self.latest = self.good = self.best = self.snapshots.take()
         self.sums = getattr(loss_fn, "reduction", None) == "sum"
 
     def train(self, batches: Iterable[Batch], bar: Any) -> None:
         history, take, step = self.history, self.snapshots.take, self.step
         total, rows = 0.0, 0
         for x, y in batches:
-            before = take()
             loss = step(x, y).item()
             if not math.isfinite(loss):
                 raise self._diverged(f"the loss is {loss} at step {history.steps + 1}")
-            self.good = before
+            self.good, self.latest = self.latest, take()
             history.steps += 1
             total += loss if self.sums else loss * len(x)
             rows += len(x)
@@ -139,7 +138,7 @@ class _Run:
     def finish(self, keep_best: bool) -> None:
         if keep_best:
             self.snapshots.restore(self.best)
-        if not self.snapshots.is_finite(self.snapshots.take()):
+        if not is_finite(self.snapshots.take()):
             what = f"the weights are not finite after step {self.history.steps}"
             raise self._diverged(what, len(self.history.loss))
 
@@ -155,7 +154,8 @@ class _Run:
         try:
             yield
         except BaseException as error:  # Ctrl-C can land halfway through an update
-            self.snapshots.restore(self.good)
+            sound = not isinstance(error, FloatingPointError) and is_finite(self.latest)
+            self.snapshots.restore(self.latest if sound else self.good)
             vars(error)["history"] = self.history
             raise
 

@@ -36,9 +36,9 @@ class Snapshots:
         for state, remembered in zip(self.states, snapshot[1], strict=True):
             state.update(remembered)
 
-    @staticmethod
-    def is_finite(snapshot: Snapshot) -> bool:
-        return all(np.isfinite(numbers).all() for numbers in snapshot[0])
+
+def is_finite(snapshot: Snapshot) -> bool:
+    return all(np.isfinite(numbers).all() for numbers in snapshot[0])
 
 
 @contextlib.contextmanager
@@ -46,7 +46,8 @@ def in_mode(model: Any, training: bool) -> Iterator[None]:
     """Train or evaluate for a while, then give each Module its own mode back."""
     modes = [(m, m.training) for m in model.modules()] if isinstance(model, Module) else []
     try:
-        if modes:
+        # In a model that is training already, a part that was set to eval() is meant to stay so.
+        if modes and not (training and model.training):
             model.train(training)
         yield
     finally:

@@ -1,0 +1,164 @@
+import copy
+
+import numpy as np
+import pytest
+
+import tinygrad_lite as tg
+from tinygrad_lite import Value, nn, optim
+
+
+def holding(**attributes):
+    module = nn.Module()
+    vars(module).update(attributes)
+    return module
+
+
+def test_layers_in_lists_tuples_and_dicts_are_found_and_reached_by_eval():
+    model = holding(stack=[nn.Linear(2, 2), (nn.Linear(2, 2),)], heads={"a": [nn.Dropout()]})
+    names = [name for name, _ in model.named_parameters()]
+    assert names == ["stack.0.weight", "stack.0.bias", "stack.1.0.weight", "stack.1.0.bias"]
+    assert not any(module.training for module in model.eval().modules())
+    assert model.train().heads["a"][0].training
+
+
+def test_a_plain_value_is_trained_but_an_activation_or_a_constant_is_not():
+    weight = Value(1.0)
+    model = holding(w=[weight], last=weight * 2, fixed=Value(3.0, requires_grad=False))
+    assert list(model.state_dict()) == ["w.0"]
+
+
+def test_a_set_of_layers_is_refused_but_a_set_of_words_is_not():
+    assert not list(holding(words={"a", "b"}).parameters())
+    with pytest.raises(TypeError, match="parts is a set"):
+        list(holding(parts={nn.Linear(1, 1)}).parameters())
+
+
+def test_a_tied_weight_is_one_parameter_with_two_saved_names():
+    first, second = nn.Linear(2, 2, bias=False), nn.Linear(2, 2, bias=False)
+    second.weight = first.weight
+    model = nn.Sequential(first, second)
+    assert len(list(model.parameters())) == 1
+    assert list(model.state_dict()) == ["0.weight", "1.weight"]
+    model.load_state_dict({"1.weight": np.eye(2)})
+    np.testing.assert_array_equal(first.weight.data, np.eye(2))
+    with pytest.raises(ValueError, match="tied"):
+        model.load_state_dict({"0.weight": np.ones((2, 2)), "1.weight": np.eye(2)})
+
+
+def test_cycles_and_deep_nesting_end():
+    model = holding(layer=nn.Linear(1, 1))
+    model.layer.parent = model
+    for _ in range(2000):
+        model = holding(m=model)
+    assert len(model.state_dict()) == len(list(model.parameters())) == 2
+
+
+def test_a_frozen_parameter_is_saved_and_not_trained():
+    model = nn.Linear(2, 1)
+    before = model.state_dict()
+    model.weight.requires_grad = False
+    optimizer = optim.Adam(model.parameters(), lr=0.1)
+    model(np.ones((3, 2))).sum().backward()
+    optimizer.step()
+    np.testing.assert_array_equal(model.state_dict()["weight"], before["weight"])
+    assert model.bias.data != before["bias"]
+
+
+def test_a_state_dict_shares_nothing_with_the_model():
+    model = nn.Linear(2, 1)
+    state = model.state_dict()
+    kept = copy.deepcopy(state)
+    model.weight.data[...] = 5
+    np.testing.assert_equal(state, kept)
+    model.load_state_dict(state)
+    state["weight"][...] = 7
+    np.testing.assert_equal(model.state_dict(), kept)
+
+
+def test_a_state_that_does_not_fit_names_every_fault_and_changes_nothing():
+    model = nn.MLP([2, 3, 1])
+    before = model.state_dict()
+    state = {"0.weight": np.zeros((3, 2)), "0.bias": np.zeros(4), "2.bias": [0], "other": 1}
+    message = r"missing 2.weight; unexpected other; 0.bias has shape \(4,\) but needs \(3,\)"
+    with pytest.raises(ValueError, match=message):
+        model.load_state_dict(state)
+    np.testing.assert_equal(model.state_dict(), before)
+    del state["0.bias"]
+    assert model.load_state_dict(state, strict=False) == ["0.bias", "2.weight"]
+    assert not model[0].weight.data.any()
+
+
+def test_a_copy_keeps_names_and_gradients_but_no_history_or_storage():
+    model = nn.Linear(2, 1)
+    model.weight.named("W")
+    model.last = model(np.ones((1, 2)))
+    model.last.backward()
+    twin = copy.deepcopy(model)
+    assert twin.weight.name == "W"
+    assert twin.last.item() == model.last.item() and not twin.last.requires_grad
+    twin.weight.grad[...] += 1
+    twin.weight.data[...] = 0
+    assert model.weight.grad.tolist() == [[1, 1]] and twin.weight.grad.tolist() == [[2, 2]]
+    assert model.weight.data.all()
+    assert list(twin.state_dict()) == ["weight", "bias"]
+
+
+def test_zero_grad_sets_none():
+    model = nn.Linear(2, 1)
+    model(np.ones(2)).backward()
+    model.zero_grad()
+    assert model.weight.grad is None and model.bias.grad is None
+
+
+def test_printing_shows_layers_settings_and_parameter_counts():
+    model = holding(body=nn.MLP([100, 10, 1], nn.LeakyReLU(0.2)), out=[nn.Linear(1, 1, bias=False)])
+    assert repr(model).splitlines() == [
+        "Module()                              1,022 parameters",
+        "  body: MLP()                         1,021 parameters",
+        "    0: Linear(100, 10)                1,010 parameters",
+        "    1: LeakyReLU(negative_slope=0.2)",
+        "    2: Linear(10, 1)                     11 parameters",
+        "  out.0: Linear(1, 1, bias=False)         1 parameter",
+    ]
+
+
+def test_sequential_is_a_list_of_layers_or_functions():
+    model = nn.Sequential(nn.Linear(2, 3), np.tanh).append(nn.Linear(3, 1))
+    x = np.ones((4, 2))
+    np.testing.assert_array_equal(model[-1](model[:2](x)).data, model(x).data)
+    model[2] = nn.Linear(3, 5)
+    assert len(model) == 3 and model.state_dict()["2.weight"].shape == (5, 3)
+
+
+@pytest.mark.parametrize("activation", ["prelu", nn.PReLU, nn.PReLU()])
+def test_each_activation_of_an_mlp_is_its_own(activation):
+    model = nn.MLP([2, 3, 3, 1], activation, dtype=np.float32)
+    assert [p.dtype for p in model.parameters()] == [np.float32] * 8
+
+
+def test_apply_reaches_every_layer():
+    model = nn.MLP([2, 3, 1])
+    model.apply(lambda m: isinstance(m, nn.Linear) and nn.init.ones_(m.bias))
+    assert model[0].bias.tolist() == [1, 1, 1] and model[2].bias.tolist() == [1]
+
+
+def test_the_seed_fixes_initial_weights():
+    states = []
+    for seed in (1, 1, 2):
+        tg.seed(seed)
+        states.append(nn.Conv2d(1, 2, 3).weight.tolist())
+    assert states[0] == states[1] != states[2]
+
+
+@pytest.mark.parametrize(
+    ("call", "remedy"),
+    [
+        (lambda: nn.ModuleList, "a plain list"),
+        (lambda: nn.Softmax(dim=1), "axis="),
+        (lambda: nn.Linear(1, 1).to("cpu"), "astype"),
+        (lambda: optim.SGD([Value(1.0)]).param_groups, "optimizer.lr"),
+    ],
+)
+def test_pytorch_spellings_fail_with_ours(call, remedy):
+    with pytest.raises((AttributeError, TypeError), match=remedy):
+        call()
