@@ -20,15 +20,17 @@ POSITIVE = "($* ** 2 + 0.5)"
 SQUARE = "(np.tanh({$nn|$2nn}) / 2 + np.diag(np.arange(2, 3 * N, 3, single)))"
 OBLONG = "(np.tanh($nk) / 2 + np.eye(N, K, dtype=single) * np.arange(3, 3 * K + 1, 3, single))"
 
+# A shift by 0.05 keeps the sign of a zero, on which libraries differ, from deciding the result.
 ELEMENTWISE = f"""
 $* {{+|-|*|/|//|%}} $*
 {{-|+|abs}}($*)
 $* ** {{0|1|2|3|-1}}
 np.{{power|float_power}}({POSITIVE}, $*)
-np.{{add|subtract|multiply|divide|floor_divide|remainder|fmod|copysign|heaviside}}($*, $*)
+np.{{add|subtract|multiply|divide|floor_divide|remainder|fmod|heaviside}}($*, $*)
+np.copysign($*, $* + 0.05)
 np.{{maximum|minimum|fmax|fmin|hypot|logaddexp|logaddexp2}}($*, $*)
 np.divmod($*, $*)[{{0|1}}]
-np.arctan2($*, {{-|+}}{POSITIVE})
+np.arctan2($* + 0.05, {{-|+}}{POSITIVE})
 np.{{exp|exp2|expm1|square|reciprocal|sin|cos|tan|arctan|sinh|cosh|tanh|arcsinh|sinc}}($*)
 np.{{negative|positive|absolute|fabs|conjugate|real|copy|nan_to_num}}($*)
 np.{{sign|floor|ceil|trunc|fix|rint|round|deg2rad|rad2deg|radians|degrees}}($* / 3)
@@ -52,7 +54,7 @@ np.{{add|subtract|multiply|maximum|hypot}}.outer($n, $km)
 LOGIC = """
 $+ * np.{logical_and|logical_or|logical_xor|bitwise_and|bitwise_or|bitwise_xor}($= > 0, $= < 1)
 $+ * np.{logical_not|invert}($= > 0)
-$+ + np.{isnan|isinf|isfinite|isposinf|isneginf|signbit|isreal|iscomplex}($=)
+$+ + np.{isnan|isinf|isfinite|isposinf|isneginf|signbit|isreal|iscomplex}($= + 0.05)
 $+ + np.{isclose|allclose|array_equal}($=, $=)
 $+ + np.{all|any|count_nonzero}($= > 0, AXIS, keepdims=True)
 $+ + np.{argmax|argmin}($=, AXIS, keepdims=True)
