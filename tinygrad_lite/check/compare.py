@@ -1,5 +1,6 @@
 """`compare_gradients`: marking a backward pass that was derived by hand, step by step."""
 
+import functools
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -79,16 +80,19 @@ def compare_gradients(
 
     right = _backward(order, seed, lambda node, total: total)
     # Jiggling every gradient shows how much rounding each is open to, cancellation included.
-    jiggle = max(map(epsilon_of, [*claims.values(), *right.values()])) ** 0.75
-    draw = np.random.default_rng(0).uniform
-    jiggled = _backward(order, seed, lambda node, g: g * (1 + jiggle * draw(-1, 1, g.shape)))
+    epsilon = max(map(epsilon_of, [*claims.values(), *right.values()]))
+    jiggle = functools.partial(np.random.default_rng(0).normal, 1, epsilon**0.75)
+    jiggled = [_backward(order, seed, lambda node, g: g * jiggle(g.shape)) for _ in range(3)]
     # Going on from each claim shows what the next should be, were its own step done right.
-    usable = {node: claim.reshape(node.shape) for node, claim in claims.items() if _fits(claim, node)}
+    usable = {
+        node: claim.reshape(node.shape) for node, claim in claims.items() if _fits(claim, node)
+    }
     carried = _backward(order, seed, lambda node, total: usable.get(node, total))
 
     def gaps(node: Value, expected: Array) -> Array:
-        noise = abs(jiggled[node] - right[node]) + jiggle * abs(expected)
-        allowed = rtol * abs(expected) + np.max(noise, initial=0, where=np.isfinite(noise))
+        noise = np.max([abs(totals[node] - right[node]) for totals in jiggled], axis=0)
+        largest = np.max(abs(expected), initial=0, where=np.isfinite(expected))
+        allowed = rtol * abs(expected) + np.nan_to_num(noise) + 4 * epsilon * largest
         gap = abs(claims[node] - expected)
         agrees = (claims[node] == expected) | ((gap <= allowed) & np.isfinite(gap))
         return np.where(agrees, 0, np.nan_to_num(gap, nan=np.inf))

@@ -15,6 +15,8 @@ from tinygrad_lite.protocol.convert import Array
 CLOSE = 1e-5  # slopes this near each other, relatively, are the same slope
 FIRST_STEP = 4e-6
 STEP_RATIO = 7.3  # not a round number, so that two steps never round the same way
+FLAT_STEP = 7e-8  # over a shorter one, mere rounding to float32 would look flat
+EPSILON = float(np.finfo(float).eps)
 SAFETY = 4  # an error is only estimated, so allow this many times as much
 
 # How much the outputs change over a step, and how much of that may be rounding.
@@ -54,12 +56,12 @@ def measure(change: Change, size: float, claimed: Array, slack: Array, floor: Ar
         new = _stencil(change, step)
         stencils.append(new)
         agrees = (abs(new.central - claimed) <= slack) & (new.roughness <= slack)
-        flat = (claimed == 0) & (new.rounding <= floor) & (step >= stencils[0].step)
-        agrees &= (new.movement > 0) | flat
-        # Two steps that agree with each other, and far from the claim, also settle it.
+        flat = (new.movement == 0) & (new.rounding <= floor) & (step > FLAT_STEP * max(size, 1))
+        agrees &= np.where(claimed == 0, flat, new.movement > 0)
+        # After the likeliest few, two steps that agree and are far from the claim also settle it.
         spread = abs(new.central - stencils[0].central) + new.roughness + new.rounding
         differs = (spread < CLOSE * abs(new.central)) & (abs(new.central - claimed) > 100 * spread)
-        settled = np.isnan(slope) & (agrees | (differs & (len(stencils) > 1)))
+        settled = np.isnan(slope) & (agrees | (differs & (len(stencils) >= 5)))
         slope[settled] = new.central[settled]
         error[settled] = np.where(agrees, 0, SAFETY * spread)[settled]
         if not np.isnan(slope).any():
@@ -77,8 +79,11 @@ def _steps(size: float) -> list[float]:
     powers = sorted(range(-9, 7), key=lambda power: abs(power - 0.1))
     steps = [FIRST_STEP * large * STEP_RATIO**power for power in powers]
     if small < large / 100:
-        shorter = [FIRST_STEP * small * STEP_RATIO**power for power in powers]
-        steps += [step for step in shorter if step < min(steps) / 2]
+        others = [FIRST_STEP * small * STEP_RATIO**power for power in powers]
+        if size < 1e-8:  # the usual first step would stride over everything of that size
+            steps, others = others, steps
+        low, high = min(steps) / 2, max(steps) * 2
+        steps += [step for step in others if not low < step < high]
     exact = [(size + step) - size for step in steps]  # the step that the addition really takes
     return [step for step in exact if step > 0]
 
@@ -120,13 +125,19 @@ def _weigh(stencils: list[Stencil]) -> Slope:
 def _hidden_noise(table: Stencil) -> Array:
     """Rounding that the output's size does not betray, as in cos(x) − 1, which cancels.
 
-    It shows as scatter at the shortest steps that move the output at all. Scatter that is large
-    beside the output's whole movement is no rounding, but a jump or a nearby kink.
+    It shows as scatter at the shortest steps that move the output at all. But scatter that is
+    large is a jump, and scatter that grows with the step is a kink nearby.
     """
     moved = table.movement > 0
-    scatter = (table.roughness + _drift(table.central)) * table.step
-    plausible = scatter < np.fmax(1e-13, 1e-5 * np.fmax.reduce(table.movement))
-    return np.where(moved & (moved.cumsum(axis=0) <= 3) & plausible, scatter, 0).max(axis=0)
+    rank = moved * moved.cumsum(axis=0)
+    scatter = np.nan_to_num((table.roughness + _drift(table.central)) * table.step)
+    first, second, third, fourth = ((scatter * (rank == n)).max(axis=0) for n in (1, 2, 3, 4))
+    noise = np.max([first, second, third], axis=0)
+    is_small = noise < 1e-5 * np.fmax.reduce(table.movement)
+    noise = np.where(is_small & (fourth < 20 * np.maximum(first, second)), noise, 0)
+    # In a saturated function little else is left, but what cancelled was of the order of 1.
+    early = np.maximum(first, second)
+    return np.maximum(noise, np.where(early < 20 * EPSILON, early, 0))
 
 
 def _drift(estimates: Array) -> Array:

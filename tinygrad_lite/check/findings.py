@@ -23,7 +23,7 @@ def report_on(survey: Survey, misshapen: list[Mismatch]) -> Report:
         by_input[subject.owner(position)][position] = probe
         if probe.slope.kink.any():
             report.kinks.append(subject.element(position))
-        elif probe.unresolved[abs(probe.claimed).argmax()]:
+        elif probe.unresolved.any():
             report.unresolved.append(subject.element(position))
     for which, probes in by_input.items():
         if any(probe.wrong.any() for probe in probes.values()):

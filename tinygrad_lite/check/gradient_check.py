@@ -17,6 +17,10 @@ from tinygrad_lite.check.verdict import check
 from tinygrad_lite.core.gradients import nodes_between
 from tinygrad_lite.core.value import Value
 
+AS_FLOATS = (
+    "gradcheck checks integer inputs as floats. To pass on indices or labels as they are, close "
+    "over them, wrap them in Value(..., requires_grad=False), or give None for them in grads=."
+)
 CUT_PATH = (
     "a path is left out: part of the computation leaves the graph. Look for .detach(), .data, "
     ".item(), .numpy() or no_grad"
@@ -52,7 +56,14 @@ def gradcheck(
         raise TypeError("gradcheck: grad= weights the output for grads=. Did you mean grads=[...]?")
     subject = subject_of(f, inputs, wrt, grads)
     with left_as_found(f, wrt), np.errstate(all="ignore"):
-        report, reached = check(subject, grad), 1
+        try:
+            report, reached = check(subject, grad), 1
+        except (IndexError, TypeError) as error:
+            if any(
+                np.asarray(x).dtype.kind in "iu" for x in inputs if type(x) in (int, np.ndarray)
+            ):
+                error.add_note(AS_FLOATS)
+            raise
         while report and reached < order:
             reached += 1
             outputs = subject.values(subject.point).size

@@ -20,6 +20,8 @@ def shape_slip(given: tuple[int, ...], shape: tuple[int, ...]) -> str | None:
 
 def pattern_slip(claimed: Array, right: Array, ndim: int, rtol: float = 1e-4) -> str | None:
     """A slip that shapes the whole gradient, whose axes are the last `ndim`. NaN is unknown."""
+    if not np.isfinite(claimed).all():
+        return None
     if not claimed.any():
         return "it is 0 throughout, so every path is left out"
     if factor := factor_slip(claimed, right, rtol):
@@ -54,7 +56,7 @@ def factor_slip(claimed: Array, right: Array, rtol: float) -> str | None:
         return None
     unit = right / abs(right).max()
     factor = float(claimed @ unit / (right @ unit))
-    if not same(factor * right - right, claimed - right, rtol):
+    if not np.isfinite(factor) or not same(factor * right - right, claimed - right, rtol):
         return None
     if abs(factor) <= rtol / 100:
         return "is left out"

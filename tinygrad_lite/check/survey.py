@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,8 @@ from tinygrad_lite.protocol.convert import Array
 
 RESOLUTION = 5e-4  # a slope is resolved if its error is this fraction of it: 0.1% off then shows
 NEGLIGIBLE = 1e-7  # with no gradient to compare it to, an error this small still shows flatness
+TRACE = 1e-12
+MOST_TIED = 100
 DIRECTIONS = 2  # for each large input
 
 
@@ -43,12 +46,37 @@ class Survey:
         self.random = np.random.default_rng(0)
         self.elements: dict[int, Probe] = {}
         self.directions: list[tuple[int, Probe]] = []  # each with a position that it moves
+        self.known_scales: dict[int, tuple[float, Array]] = {}
+        self.ties: dict[float, Array] = {}
         self.skipped: list[Array] = []  # inputs on kinks, where directions prove nothing
 
     def element(self, position: int) -> Probe:
         if position not in self.elements:
-            self.elements[position] = self.along(np.array([position]), np.ones(1))
+            probe = self.along(np.array([position]), np.ones(1))
+            if probe.wrong.any() and (tie := self.tie(position) & probe.wrong).any():
+                slope = probe.slope._replace(kink=probe.slope.kink | tie)
+                probe = probe._replace(slope=slope, wrong=probe.wrong & ~tie)
+            self.elements[position] = probe
         return self.elements[position]
+
+    def tie(self, position: int) -> Array:
+        """The rows with a kink that no single element shows, as in the median of (1, 1, 1).
+
+        There the slopes of the equal elements do not add up to their slope together, and only
+        the latter can be held against the claim.
+        """
+        number = self.point[position]
+        if number not in self.ties:
+            self.ties[number] = np.zeros(len(self.weights), bool)
+            equal = np.flatnonzero(self.point == number)
+            if 2 < equal.size <= MOST_TIED:
+                whole = self.along(equal, np.ones(equal.size))
+                parts = [self.along(one, np.ones(1)).slope for one in equal[:, None]]
+                low, high, error, _ = np.sum(parts, axis=0)
+                gap = np.maximum(low - whole.slope.high, whole.slope.low - high)
+                allowed = error + whole.slope.error + RESOLUTION * equal.size * self.largest
+                self.ties[number] = ~whole.wrong & (gap > allowed)
+        return self.ties[number]
 
     def sample(self, positions: Array) -> None:
         """Check a large input at its most unusual elements, and along random directions."""
@@ -81,43 +109,56 @@ class Survey:
         return self.element(positions[0])
 
     def along(self, positions: Array, direction: Array) -> Probe:
-        move = np.zeros(self.point.size)
-        move[positions] = direction
-        size = float(abs(self.point[positions]).mean()) or self.size_around(positions[0])
+        extent, residue = self.scales(self.subject.owner(positions[0]))
+        size = float(abs(self.point[positions]).mean()) or extent  # a zero has no scale of its own
         terms = self.claimed[:, positions] * direction
         claimed = terms.sum(axis=1)
         # Tolerances follow one typical element, not the sum, so a large input hides no more.
         typical = abs(terms).mean(axis=1)
-        slack = CLOSE * typical + np.hypot.reduce(self.rounding[positions], initial=0)
-        floor = np.maximum(RESOLUTION * self.largest, NEGLIGIBLE / max(size, 1))
+        slack = CLOSE * typical + np.hypot.reduce(self.rounding[positions])
+        floors = np.maximum(RESOLUTION * self.largest, NEGLIGIBLE)
 
-        slope = measure(lambda step: self.change(step * move), size, claimed, slack, floor)
+        slope = measure(partial(self.change, positions, direction), size, claimed, slack, floors)
+        # Where the slope cancels or saturates to 0, rounding leaves a trace in a right claim.
+        may_be_zero = (slope.low <= slope.error) & (slope.high >= -slope.error)
+        slope = slope._replace(error=slope.error + residue + TRACE * may_be_zero)
         tolerance = slope.error + slack
         wrong = (claimed < slope.low - tolerance) | (claimed > slope.high + tolerance)
         if len(wrong) > 1 and slope.kink.any():
-            wrong[-1] = False  # under weights of both signs, kinks no longer bracket the gradient
+            wrong[-1] = False  # summed over outputs, kinks need not bracket the gradient
         reference = np.maximum(typical, slope.high - slope.low)
-        unresolved = ~wrong & (slope.error > RESOLUTION * reference)
-        return Probe(claimed, slope, wrong, unresolved, unresolved & (slope.error > floor))
+        is_flat = (typical == 0) & (slope.low == 0) & (slope.error <= NEGLIGIBLE)
+        unresolved = ~wrong & ~is_flat & ~(slope.error <= RESOLUTION * reference)  # or NaN
+        blind = unresolved & ~(slope.error <= floors.max())
+        # An output that is steeper in this direction vouches for those with a mere trace of it.
+        unresolved &= (typical == typical.max()) | ~(slope.error <= floors)
+        return Probe(claimed, slope, wrong, unresolved, blind)
 
-    def size_around(self, position: int) -> float:
-        """A zero has no scale of its own, so it takes that of its input."""
-        span = self.subject.spans[self.subject.owner(position)]
-        return float(abs(self.point[span]).max()) or 1.0
+    def scales(self, which: int) -> tuple[float, Array]:
+        """An input's magnitude, and what rounding may leave of a gradient that cancels to 0."""
+        if which not in self.known_scales:
+            span = self.subject.spans[which]
+            extent = float(abs(self.point[span]).max()) or 1.0
+            largest = abs(self.claimed[:, span] * (self.point[span] / extent)).max(axis=1)
+            self.known_scales[which] = extent, TRACE * largest
+        return self.known_scales[which]
 
-    def change(self, move: Array) -> tuple[Array, Array]:
+    def change(self, positions: Array, direction: Array, step: float) -> tuple[Array, Array]:
+        """How far each weighted sum moves over a step, and how much of that may be rounding."""
+        moved = self.point.copy()
+        moved[positions] += step * direction
         try:
-            output = self.subject.values(self.point + move).ravel()
+            output = self.subject.values(moved).ravel()
             change = output - self.centre  # before the weighted sum, which would round it away
         except (ValueError, ArithmeticError, IndexError, AssertionError):  # outside the domain
-            output = change = np.full(self.centre.size, np.nan)
+            change = np.full(self.centre.size, np.nan)
         lost = ~np.isfinite(change)
-        rounding = self.epsilon * np.where(lost, 0, np.maximum(abs(output), abs(self.centre)))
-        # Outputs that stayed put add no error, unless none moved: then all may hide a change.
-        moved = self.magnitudes @ (rounding * (change != 0))
-        rounding = np.where(moved > 0, moved, self.magnitudes @ rounding)
-        change = self.weights @ np.where(lost, 0, change)
-        return np.where(self.magnitudes @ lost > 0, np.nan, change), rounding
+        change[lost] = 0
+        rounding = self.magnitudes @ (self.epsilon * (abs(self.centre) + abs(change)))
+        sums = self.weights @ change
+        if lost.any():
+            sums[self.magnitudes @ lost > 0] = np.nan
+        return sums, rounding
 
 
 def random_weights(random: np.random.Generator, size: int) -> Array:

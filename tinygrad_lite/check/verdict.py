@@ -127,16 +127,14 @@ def _unless_skipped(report: Report, survey: Survey) -> Report:
 def _chosen_weights(outputs: int, is_small: bool) -> Array:
     """A row for each backward pass: the whole Jacobian if it is small, then a mixed row.
 
-    The mixed row exposes a rule that ignores or distorts the gradient that it is given.
+    The last, with its negative weights, exposes a rule that ignores or distorts the gradient that it is given.
     """
     random = np.random.default_rng(1)
     if outputs == 1 or (is_small and outputs <= MOST_OUTPUTS):
         plain = np.eye(outputs)
     else:
         plain = abs(random_weights(random, outputs))
-    mixed = random_weights(random, outputs)
-    mixed[0] = -1.37
-    return np.vstack([plain, mixed])
+    return np.vstack([plain, -abs(random_weights(random, outputs)).round(2)])
 
 
 def _given_weights(output: Array, grad: Any) -> Array:
