@@ -104,3 +104,19 @@ def test_memory_is_flat_over_repeated_passes(no_collector, route):
     kept, _ = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert kept < big.nbytes
+
+
+def test_a_function_form_needs_little_more_memory_than_its_graph():
+    x, steps = np.ones(10_000), 50
+
+    def f(x):
+        for _ in range(steps):
+            x = np.sin(x)
+        return x.sum()
+
+    gradient = tg.grad(f)
+    tracemalloc.start()
+    gradient(x)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < 1.2 * steps * x.nbytes

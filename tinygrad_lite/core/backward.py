@@ -72,11 +72,12 @@ def propagate(
     seed: Array,
     only: Container[Value] | None = None,
     operands: Callable[[Value], tuple[Array, ...]] | None = None,
+    forget: bool = False,
 ) -> dict[Value, Any]:
     """The gradient of `order[-1]` for each node, given `seed` as its own. Changes nothing.
 
     `only` limits the pass to those nodes. `operands` gives Values for the rules to run on, in
-    place of the arrays that each node saved.
+    place of the arrays that each node saved. `forget` frees each gradient once it is sent on.
     """
     send = current_mode().observer.around_rules(send_back)
     totals = {order[-1]: seed}
@@ -90,6 +91,8 @@ def propagate(
             positions = [position for position in positions if node._inputs[position] in only]
         if not positions:
             continue
+        if forget:
+            del totals[node]
         if operands is None:
             send(node, grad, totals, positions, node._data, node._args)
         else:

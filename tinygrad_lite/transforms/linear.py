@@ -54,7 +54,7 @@ class Pullback:
 
     def __call__(self, seed: Array) -> list[Array]:
         operands = forward_operands if self.nested else None
-        totals = propagate(self.order, seed, self.only, operands) if self.order else {}
+        totals = propagate(self.order, seed, self.only, operands, forget=True) if self.order else {}
         return [totals[x] if x in totals else np.zeros(x.shape, x.dtype) for x in self.inputs]
 
 
