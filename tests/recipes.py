@@ -21,15 +21,18 @@ SQUARE = "(np.tanh({$nn|$2nn}) / 2 + np.diag(np.arange(2, 3 * N, 3, single)))"
 OBLONG = "(np.tanh($nk) / 2 + np.eye(N, K, dtype=single) * np.arange(3, 3 * K + 1, 3, single))"
 
 # A shift by 0.05 keeps the sign of a zero, on which libraries differ, from deciding the result.
+# A remainder by a small number is so fine a sawtooth that the oracle's points could miss its teeth.
 ELEMENTWISE = f"""
-$* {{+|-|*|/|//|%}} $*
+$* {{+|-|*|/}} $*
+$* {{//|%}} {{-|+}}{POSITIVE}
 {{-|+|abs}}($*)
 $* ** {{0|1|2|3|-1}}
 np.{{power|float_power}}({POSITIVE}, $*)
-np.{{add|subtract|multiply|divide|floor_divide|remainder|fmod|heaviside}}($*, $*)
+np.{{add|subtract|multiply|divide|heaviside}}($*, $*)
+np.{{floor_divide|remainder|fmod}}($*, {{-|+}}{POSITIVE})
 np.copysign($*, $* + 0.05)
 np.{{maximum|minimum|fmax|fmin|hypot|logaddexp|logaddexp2}}($*, $*)
-np.divmod($*, $*)[{{0|1}}]
+np.divmod($*, {POSITIVE})[{{0|1}}]
 np.arctan2($* + 0.05, {{-|+}}{POSITIVE})
 np.{{exp|exp2|expm1|square|reciprocal|sin|cos|tan|arctan|sinh|cosh|tanh|arcsinh|sinc}}($*)
 np.{{negative|positive|absolute|fabs|conjugate|real|copy|nan_to_num}}($*)
