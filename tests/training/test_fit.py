@@ -73,6 +73,12 @@ def test_lists_and_tables_give_the_same_run_as_arrays():
     assert runs == [runs[0]] * 4
 
 
+def test_clipping_limits_the_step():
+    w = Value([0.0])
+    tg.fit(lambda x: x * w, nn.MSELoss(), optim.SGD([w], lr=1), ([1], [100]), clip_norm=0.5)
+    assert w.item() == pytest.approx(0.5)
+
+
 def test_early_stopping_restores_the_best_weights():
     parts = model, loss_fn, _ = setup(lr=0.1)
     validation = (X, 0.3 * Y)  # the model passes this on its way to Y

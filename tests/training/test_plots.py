@@ -25,6 +25,7 @@ def first_feature(x):
         (first_feature, [0, 0, 1, 1]),
         (first_feature, [[-1], [-1], [1], [1]]),
         (nn.Sequential(first_feature, nn.Sigmoid()), [0, 0, 1, 1]),
+        (lambda x: 1 / (1 + np.exp(-x[:, 0])), [0, 0, 1, 1]),
         (nn.Sequential(first_feature, nn.Step()), [False, False, True, True]),
         (nn.Sequential(first_feature, nn.BipolarStep()), [-1, -1, 1, 1]),
         (lambda x: x[:, :1] * [-1, 1], np.eye(2)[[0, 0, 1, 1]]),

@@ -1,6 +1,7 @@
 """Convolution and pooling, for images of shape (samples, channels, height, width)."""
 
 import math
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -34,6 +35,9 @@ class _Sliding(Module):
             return ((tall - 1) // 2, tall // 2), ((wide - 1) // 2, wide // 2)
         vertical, horizontal = self.padding
         return (vertical, vertical), (horizontal, horizontal)
+
+    def extra_repr(self) -> str:
+        return re.sub(r"\((\d+), \1\)", r"\1", super().extra_repr())  # (5, 5) as 5
 
     def _combine(self, windows: Array) -> Array:
         """From (channels, places, rows, columns, samples) to (channels, rows, columns, samples)."""

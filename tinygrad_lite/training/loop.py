@@ -11,6 +11,7 @@ import numpy as np
 from tinygrad_lite.core.mode import no_grad
 from tinygrad_lite.nn.arguments import whole
 from tinygrad_lite.nn.module import Module
+from tinygrad_lite.nn.utils import clip_grad_norm_
 from tinygrad_lite.optim import Optimizer
 from tinygrad_lite.protocol.convert import Array
 from tinygrad_lite.training.data import as_columns, batch_starts, generator_for, refuse_non_finite
@@ -33,6 +34,7 @@ def fit(
     shuffle: bool = True,
     drop_last: bool = False,
     seed: int | None = None,
+    clip_norm: float | None = None,
     progress: bool | None = None,
     jit: bool | str = False,
 ) -> History:
@@ -42,6 +44,7 @@ def fit(
     validation  a pair like `data`, whose loss is measured after each epoch
     patience    stop after this many epochs with no better validation loss; end on the best weights
     seed        for the shuffle, which otherwise comes from `tg.seed`
+    clip_norm   clip the joint norm of the gradients to this
     progress    show a bar; by default only on a terminal or in a notebook
     jit         compile the step: True, "numpy" or "numba"
 
@@ -65,7 +68,7 @@ def fit(
     starts = batch_starts("fit", len(X), size, drop_last)
     rng = generator_for(seed) if shuffle and size < len(X) else None
 
-    run = _Run(model, loss_fn, optimizer, jit)
+    run = _Run(model, loss_fn, optimizer, clip_norm, jit)
     history = run.history
     bar = _progress_bar(epochs * len(starts), progress)
     # An overflow shows in the loss, which is checked, so NumPy's warnings would add only noise.
@@ -86,11 +89,20 @@ def fit(
 class _Run:
     """One call of `fit`. It remembers enough to leave a usable model, however it ends."""
 
-    def __init__(self, model: Any, loss_fn: Any, optimizer: Optimizer, jit: bool | str) -> None:
+    def __init__(
+        self,
+        model: Any,
+        loss_fn: Any,
+        optimizer: Optimizer,
+        clip_norm: float | None,
+        jit: bool | str,
+    ) -> None:
         def step(x: Array, y: Array) -> Any:
             optimizer.zero_grad()
             loss = loss_fn(model(x), y)
             loss.backward()
+            if clip_norm is not None:
+                clip_grad_norm_(optimizer.params, clip_norm)
             optimizer.step()
             return loss
 

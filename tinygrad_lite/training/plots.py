@@ -7,7 +7,7 @@ import numpy as np
 
 from tinygrad_lite.core.mode import no_grad
 from tinygrad_lite.nn.losses import made_by
-from tinygrad_lite.ops.activations import sigmoid_op
+from tinygrad_lite.ops.products import linear
 from tinygrad_lite.protocol.convert import Array
 from tinygrad_lite.training.data import as_array, as_columns, refuse_non_finite
 from tinygrad_lite.training.snapshots import in_mode
@@ -36,7 +36,7 @@ def plot_decision_boundary(
     """Shade the plane by the class that `model` picks, under the points `X` coloured by label `y`.
 
     With several outputs the largest wins. A single output picks the larger label where it is
-    above `threshold`: by default 0.5 for a sigmoid or a step, and otherwise 0. Returns the axes.
+    above `threshold`: by default 0.5 for a probability, and 0 for a raw score. Returns the axes.
     """
     points, labels = as_columns("plot_decision_boundary", (X, y))
     if points.shape[1:] != (2,):
@@ -59,8 +59,8 @@ def plot_decision_boundary(
     classes = np.arange(scores.shape[2])
     if len(classes) == 1:
         if threshold is None:
-            is_step = np.isin(scores, (0, 1)).all()
-            threshold = 0.5 if is_step or made_by(outputs[0], sigmoid_op) else 0.0
+            squashed = scores.min() >= 0 and scores.max() <= 1 and not made_by(outputs[0], linear)
+            threshold = 0.5 if squashed else 0.0
         scores = np.concatenate([np.full_like(scores, threshold), scores], axis=2)
         classes = np.array([min(labels.min(), labels.max() - 1), labels.max()])
         classes = classes if labels.max() > 0 else classes + 1
@@ -70,17 +70,17 @@ def plot_decision_boundary(
             f"{np.unique(labels)[:10].tolist()}. Number the classes from 0, one for each output."
         )
 
-    ax = axes(ax)
+    ax, area = axes(ax), float(np.clip(300 / len(points) ** 0.5, 6, 90))
     for position, label in enumerate(classes):
         _shade(ax, across, up, scores, position)
         mine = points[labels == label].T
         style = {"color": f"C{position}", "marker": "os^Dv"[position % 5], "edgecolors": "white"}
-        ax.scatter(*mine, s=24, linewidths=0.4, zorder=3, label=f"{label:g}", **style)
+        ax.scatter(*mine, s=area, linewidths=0.4, zorder=3, label=f"{label:g}", **style)
     names = X.columns if hasattr(X, "columns") else ("x₁", "x₂")
     ax.set(xlim=across[[0, -1]], ylim=up[[0, -1]])
     ax.set_xlabel(str(names[0]), parse_math=False)
     ax.set_ylabel(str(names[1]), parse_math=False)
-    ax.legend(loc="upper right", fontsize="small", handletextpad=0)
+    ax.legend(loc="upper left", bbox_to_anchor=(1, 1), handletextpad=0, frameon=False)
     return ax
 
 
