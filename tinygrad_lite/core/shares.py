@@ -47,11 +47,12 @@ def unbroadcast(share: Array, shape: tuple[int, ...]) -> Array:
 
 
 def may_hold_nan(numbers: Array) -> bool:
-    if isinstance(numbers, Operand):
+    if type(numbers) is np.ndarray:
+        if not numbers.size:
+            return False
+        flat = numbers.ravel("K")
+        numbers = flat.item(flat.argmax())  # one quick pass, in which a NaN counts as the largest
+    elif isinstance(numbers, Operand):
         # A stand-in for numbers that are not known yet has no `_data`.
         return not hasattr(numbers, "_data") or may_hold_nan(numbers._data)
-    if type(numbers) is np.ndarray:
-        # One pass and no temporary: a sum of squares is NaN only if an element is.
-        flat = numbers.ravel("K")
-        numbers = np.vdot(flat, flat)
     return bool(numbers != numbers)

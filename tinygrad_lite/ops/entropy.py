@@ -1,13 +1,12 @@
 """Cross-entropies. Composed from log and exp, each would meet 0 · ∞ where a model is certain."""
 
-import functools
 import math
-from typing import Any
 
 import numpy as np
 
 from tinygrad_lite.ops.activations import log_softmax_op, sigmoid_op, softmax_op
 from tinygrad_lite.ops.arithmetic import scale
+from tinygrad_lite.ops.products import ones
 from tinygrad_lite.ops.reductions import with_axes_kept
 from tinygrad_lite.ops.registry import declare
 from tinygrad_lite.protocol.convert import Array
@@ -28,13 +27,8 @@ def _plain_softmax(logits: Array, axis: int) -> Array | None:
     if not (sizes.size and sizes.item(sizes.argmax()) < 32):  # argmax is quicker than max
         return None
     powers = np.exp(logits)
-    powers /= powers.dot(_column_of_ones(logits.shape[1], logits.dtype))
+    powers /= powers.dot(ones((logits.shape[1], 1), logits.dtype))
     return powers
-
-
-@functools.lru_cache(maxsize=16)
-def _column_of_ones(length: int, dtype: Any) -> Array:
-    return np.ones((length, 1), dtype)
 
 
 def _cross_entropy(logits: Array, target: Array, axis: int, divisor: float | None) -> Array:

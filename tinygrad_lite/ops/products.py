@@ -1,5 +1,6 @@
 """Products of vectors, matrices and tensors. Their sums run in BLAS."""
 
+import functools
 import math
 import operator
 from typing import Any
@@ -47,13 +48,31 @@ matmul = implements(np.matmul, np.linalg.matmul)(
     )
 )
 
+
+@functools.lru_cache(maxsize=16)
+def ones(shape: int | tuple[int, ...], dtype: Any) -> Array:
+    """Shared, so never to be written to. A product with ones is the quickest way to add up."""
+    return np.ones(shape, dtype)
+
+
+def _product(a: Array, b: Array) -> Array:
+    """`a @ b` for matrices. `dot` is quicker to call, but first fills its result with zeros."""
+    return a.dot(b) if type(a) is type(b) is np.ndarray and a.size + b.size < 8192 else a @ b
+
+
+def _bias_rule(grad: Array, out: Array, h: Array, weight: Array, bias: Array) -> Array:
+    if type(grad) is np.ndarray and len(grad) <= 1024 and bias.shape == grad.shape[1:]:
+        return ones(len(grad), grad.dtype).dot(grad)
+    return grad  # which the engine sums over the rows
+
+
 # A layer's `h @ weight.T + bias` for a matrix h, as one node in place of three.
 linear = declare(
     "linear",
-    lambda h, weight, bias: h @ weight.T + bias,
-    lambda grad, out, h, weight, bias: grad @ weight,
-    lambda grad, out, h, weight, bias: grad.T @ h,
-    lambda grad, out, h, weight, bias: grad,
+    lambda h, weight, bias: _product(h, weight.T) + bias,
+    lambda grad, out, h, weight, bias: _product(grad, weight),
+    lambda grad, out, h, weight, bias: _product(grad.T, h),
+    _bias_rule,
     fused=True,
     remedy="The input needs as many columns as the weight has.",
 )

@@ -19,9 +19,9 @@ class Optimizer:
     """Subclasses give `initial_state` and `update`. Neither may write into an array."""
 
     def __init__(self, params: Iterable[Value], lr: float) -> None:
-        self.params = _leaves(title(self), params)
+        self.params = tuple(_leaves(title(self), params))
         self._lr = real(self, "lr", lr)
-        self.state = [SimpleNamespace(**self.initial_state(p)) for p in self.params]
+        self.state = tuple(SimpleNamespace(**self.initial_state(p)) for p in self.params)
         keep_freed_memory()
 
     def initial_state(self, param: Value) -> dict[str, Array]:
@@ -59,28 +59,27 @@ class Optimizer:
         lr = read(self, "_lr")
         if observer is UNOBSERVED and step_as_one(self.update, lr, self.params, self.state):
             return
-        updates = []
+        changes = []
         for param, state in zip(self.params, self.state, strict=True):
             grad = read(param, "_grad")
-            if grad is not None and param._tracked:
-                old = read(param, "_array")
-                names = vars(state)
-                remembered = [read(state, name) for name in names] if names else []
-                new, *remembered = self.update(old, grad, lr, *remembered)
-                new = new if new.dtype == old.dtype else new.astype(old.dtype)
-                updates.append((param, new, state, remembered))
-        for param, new, state, remembered in updates:
-            write(param, "_array", new)
-            if remembered:
-                for name, item in zip(vars(state), remembered, strict=True):
-                    write(state, name, item)
+            if grad is None or not param._tracked:
+                continue
+            old, names = read(param, "_array"), state.__dict__
+            if names:
+                new, *remembered = self.update(old, grad, lr, *[read(state, n) for n in names])
+                changes += [(state, *pair) for pair in zip(names, remembered, strict=True)]
+            else:
+                (new,) = self.update(old, grad, lr)
+            changes.append((param, "_array", new if new.dtype is old.dtype else new.astype(old.dtype)))
+        for owner, name, new in changes:
+            write(owner, name, new)
 
     def _saved(self) -> dict[str, tuple[Any, str]]:
         """Where each entry of the state dict lives: the settings, then each parameter's state."""
         places: dict[str, tuple[Any, str]] = {
             name.lstrip("_"): (self, name)
             for name, setting in vars(self).items()
-            if isinstance(setting, (int, float, tuple))
+            if isinstance(setting, (int, float, tuple)) and name not in ("params", "state")
         }
         for position, state in enumerate(self.state):
             places |= {f"state.{position}.{name}": (state, name) for name in vars(state)}

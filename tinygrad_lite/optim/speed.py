@@ -3,7 +3,7 @@
 import functools
 import itertools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from operator import attrgetter
 from types import SimpleNamespace
 from typing import Any
@@ -26,7 +26,7 @@ def elementwise(update: Function) -> Function:
 
 
 def step_as_one(
-    update: Callable[..., Any], lr: float, params: list[Value], states: list[SimpleNamespace]
+    update: Callable[..., Any], lr: float, params: Sequence[Value], states: Sequence[SimpleNamespace]
 ) -> bool:
     """Update small parameters as one long vector, if they allow it. Returns whether they did.
 
