@@ -26,7 +26,10 @@ def elementwise(update: Function) -> Function:
 
 
 def step_as_one(
-    update: Callable[..., Any], lr: float, params: Sequence[Value], states: Sequence[SimpleNamespace]
+    update: Callable[..., Any],
+    lr: float,
+    params: Sequence[Value],
+    states: Sequence[SimpleNamespace],
 ) -> bool:
     """Update small parameters as one long vector, if they allow it. Returns whether they did.
 
