@@ -136,6 +136,7 @@ X = Value([[1.0, 2.0], [3.0, -4.0]])
         (lambda: nn.CrossEntropyLoss(from_logits=False)(X, [0, 1]), "between 0 and 1"),
         (lambda: nn.CrossEntropyLoss()(X, [[0], [1]]), r"labels of shape \(2,\).*ravel"),
         (lambda: nn.CrossEntropyLoss()(np.ones((2, 3, 4)), np.ones((2, 3))), "axis=-1"),
+        (lambda: nn.CrossEntropyLoss()(np.ones((2, 3, 3)), np.ones((2, 3))), "Say which"),
         (lambda: nn.CrossEntropyLoss()(X[:, :1], [[0], [1]]), "BCEWithLogitsLoss"),
         (lambda: nn.CrossEntropyLoss()(X.ravel(), [0, 1, 1, 0]), "add up to at most 1"),
         (lambda: nn.CrossEntropyLoss()(X, [[1, -1], [0, 1]]), "probabilities, but got -1"),

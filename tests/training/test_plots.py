@@ -59,4 +59,4 @@ def test_history_draws_both_curves_and_the_best_epoch():
     training, validation, best = history.plot(Figure().subplots()).lines
     assert training.get_xydata().tolist() == [[1, 3], [2, 2], [3, 1]]
     assert list(validation.get_ydata()) == history.val_loss and best.get_xdata()[0] == 2
-    assert repr(history) == "History(3 epochs, 6 steps, loss=1, val_loss=2.75, best 2.5 at epoch 2)"
+    assert repr(history) == "History(epochs=3, steps=6, loss=1, val_loss=2.75, best 2.5 at epoch 2)"

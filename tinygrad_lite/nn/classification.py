@@ -14,11 +14,16 @@ from tinygrad_lite.protocol.convert import Array, as_operand
 
 
 class _ClassLoss(Loss):
-    """−Σ target · log probability over the classes, which lie along `axis` of the scores."""
+    """−Σ target · log probability over the classes, which lie along `axis` of the scores.
+
+    The default is PyTorch's, axis 1.
+    """
 
     label_smoothing = 0.0
 
-    def __init__(self, weight: Any = None, *, reduction: str = "mean", axis: int = 1) -> None:
+    def __init__(
+        self, weight: Any = None, *, reduction: str = "mean", axis: int | None = None
+    ) -> None:
         super().__init__(reduction=reduction)
         self.weight, self.axis = self._weights("weight", weight), axis
 
@@ -30,7 +35,7 @@ class _ClassLoss(Loss):
     def forward(self, scores: Any, target: Any) -> Any:
         scores, target = floats(self, scores), as_operand(target, title(self))
         shape = scores.shape
-        axis = self._class_axis(shape)
+        axis = self._class_axis(shape, target.shape)
         self._refuse_empty(scores)
         has_labels = target.shape != shape
         if has_labels:
@@ -53,8 +58,15 @@ class _ClassLoss(Loss):
             return self._total(scores, target * weight, axis, 1) / total
         return self._total(scores, target * weight, axis, divisor)
 
-    def _class_axis(self, shape: tuple[int, ...]) -> int:
-        axis = 0 if len(shape) < 2 else normalize_axis_index(self.axis, len(shape), title(self))
+    def _class_axis(self, shape: tuple[int, ...], target_shape: tuple[int, ...]) -> int:
+        axis = 1 if len(shape) > 1 else 0
+        if self.axis is not None:
+            axis = normalize_axis_index(self.axis, len(shape), title(self))
+        elif len(shape) > 2 and target_shape == shape[:-1] == (shape[0], *shape[2:]):
+            raise ValueError(
+                f"{title(self)}: with scores of shape {shape}, the labels fit classes on axis 1 "
+                "and on the last axis alike. Say which with axis=1 or axis=-1."
+            )
         if not shape or shape[axis] < 2:
             raise ValueError(
                 f"{title(self)} needs a score for each of two or more classes, but got shape "
@@ -94,7 +106,9 @@ class _ClassLoss(Loss):
 
     def _distributions(self, target: Array, axis: int) -> Array:
         rule = "a target with the scores' shape holds"
-        remedy = "Give class labels in an array with one axis fewer."
+        remedy = (
+            f"Give class labels with one axis fewer, or axis= if the classes are not on {axis}."
+        )
         self._check(target >= 0, target, f"{rule} probabilities", remedy)
         totals = target.sum(axis=axis)
         self._check(totals < 1.02, totals, f"{rule} rows that add up to at most 1", remedy)
@@ -136,7 +150,7 @@ class CrossEntropyLoss(_ClassLoss):
         reduction: str = "mean",
         label_smoothing: float = 0.0,
         from_logits: bool = True,
-        axis: int = 1,
+        axis: int | None = None,
     ) -> None:
         super().__init__(weight, reduction=reduction, axis=axis)
         self.label_smoothing = real(self, "label_smoothing", label_smoothing, 0, 1)

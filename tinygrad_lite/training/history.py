@@ -35,7 +35,7 @@ class History:
         return ", ".join(f"{name}={losses[-1]:.4g}" for name, losses in curves.items() if losses)
 
     def __repr__(self) -> str:
-        parts = [f"{len(self.loss)} epochs", f"{self.steps} steps", self.latest()]
+        parts = [f"epochs={len(self.loss)}", f"steps={self.steps}", self.latest()]
         if self.best_epoch is not None:
             parts.append(
                 f"best {self.val_loss[self.best_epoch - 1]:.4g} at epoch {self.best_epoch}"
