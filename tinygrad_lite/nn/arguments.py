@@ -47,6 +47,13 @@ def floats(owner: Any, x: Any, like: Array = None) -> Array:
     return x if x.dtype == like.dtype else x.astype(like.dtype)
 
 
+def all_index(numbers: Array, length: int) -> bool:
+    """A quick yes for plain integers from 0 to `length` − 1. A no calls for the full check."""
+    if type(numbers) is not np.ndarray or numbers.dtype.kind != "i" or not numbers.size:
+        return False
+    return bool(numbers.item(numbers.argmin()) >= 0 and numbers.item(numbers.argmax()) < length)
+
+
 def first_offender(holds: Array, data: Array) -> str:
     """The first element of `data` at which `holds` is false, and its place, for a message."""
     index = np.argwhere(~np.atleast_1d(holds))[0].tolist()

@@ -1,16 +1,22 @@
 """Losses for choosing one class of several."""
 
+import functools
 from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from tinygrad_lite.nn.arguments import first_offender, floats, real, title
+from tinygrad_lite.nn.arguments import all_index, first_offender, floats, real, title
 from tinygrad_lite.nn.losses import Loss, made_by
 from tinygrad_lite.ops.activations import softmax_op
 from tinygrad_lite.ops.entropy import cross_entropy, weighted
 from tinygrad_lite.ops.logic import require
 from tinygrad_lite.protocol.convert import Array, as_operand
+
+
+@functools.lru_cache(maxsize=8)
+def _identity(classes: int) -> Array:
+    return np.eye(classes, dtype=bool)
 
 
 class _ClassLoss(Loss):
@@ -83,6 +89,8 @@ class _ClassLoss(Loss):
                 f"labels of shape {before + after} or one-hot targets of shape {shape}, but got "
                 f"{labels.shape}. {remedy or 'Flatten a column of labels with .ravel().'}"
             )
+        if not after and classes <= 256 and all_index(labels, classes):
+            return _identity(classes).take(labels, 0)
         numbers = np.arange(classes)
         if after:
             numbers = numbers.reshape(classes, *[1] * len(after))

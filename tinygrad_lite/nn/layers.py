@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from tinygrad_lite.nn.arguments import first_offender, float_type, floats, real, whole
+from tinygrad_lite.nn.arguments import all_index, first_offender, float_type, floats, real, whole
 from tinygrad_lite.nn.module import Module, Parameter
 from tinygrad_lite.ops.logic import require
 from tinygrad_lite.ops.products import linear
@@ -70,9 +70,9 @@ class Embedding(Module):
                 f"Embedding takes integer indices, but got {indices.dtype}. Pass a plain array of "
                 "integers, from indices.astype(int)."
             )
-        # NumPy would take a negative index from the end of the table.
-        known = (indices >= 0) & (indices < self.num_embeddings)
-        require(known, known, indices, self.num_embeddings, complaint=_unknown_index)
+        if not all_index(indices, self.num_embeddings):  # NumPy would wrap a negative one around
+            known = (indices >= 0) & (indices < self.num_embeddings)
+            require(known, known, indices, self.num_embeddings, complaint=_unknown_index)
         return self.weight[indices]
 
 
