@@ -59,6 +59,7 @@ def test_a_failure_raises_an_assertion_error_that_holds_the_report():
         (np.log, [1e-300, 1e-12, 1.0, 1e12, 1e300]),
         (np.sin, [1e-20, 1e9]),
         (np.exp, [-700.0, 700.0]),
+        (lambda x: x * np.exp(-((x * 1e9) ** 2)), 0.0),
         (np.floor, 1234.5),
         (lambda x: np.cos(x) - 1, 1e-9),
         (lambda x: (x + 1e9) - 1e9, 0.3),
@@ -233,6 +234,11 @@ def test_a_large_model_takes_few_evaluations_and_the_parameter_at_fault_is_named
     assert report.primitive == "mine" and len(calls) < 1000
 
 
+def test_the_many_nearby_kinks_of_a_wide_relu_layer_raise_no_alarm():
+    x = np.random.default_rng(0).uniform(-1e-4, 1e-4, 2000)
+    assert tg.gradcheck(lambda x: 1e3 + tg.relu(x).sum(), x)
+
+
 def test_many_scalars_share_their_evaluations():
     leaves, calls = [Value(x) for x in normal(300)], []
     assert tg.gradcheck(lambda: calls.append(None) or sum(v.tanh() for v in leaves), wrt=leaves)
@@ -307,6 +313,7 @@ def test_it_works_under_no_grad_and_on_compiled_functions():
         (lambda: tg.gradcheck(Value(1.0) * 2), "needs the function"),
         (lambda: tg.gradcheck(lambda: 1.0), "nothing to check"),
         (lambda: tg.gradcheck(lambda x: None, 1.0), "returned None"),
+        (lambda: tg.gradcheck(lambda x: (x, (x, 1)), [1.0, 2.0], grads=[[1, 1]]), "cache"),
         (lambda: tg.gradcheck(np.sin, nn.Linear(1, 1)), "wrt=model"),
         (lambda: tg.gradcheck(lambda: 1.0, wrt=Value(1.0) * 2), "not a leaf"),
         (lambda: tg.gradcheck(np.add, 1.0, 2.0, grads=[1.0]), "one for each"),

@@ -47,14 +47,20 @@ class Stencil(NamedTuple):
 def measure(change: Change, size: float, claimed: Array, slack: Array, floor: Array) -> Slope:
     """The slope at step 0, for an input whose magnitude is `size`.
 
-    `claimed` only saves work: a clean estimate within `slack` of it needs no second opinion.
+    A clean estimate within `slack` of `claimed` needs no second opinion.
     An output that does not move is flat, if rounding could hide no slope above `floor`.
     """
     slope, error = np.full((2, claimed.size), np.nan)
+    quick = Slope(slope, slope, error, np.zeros(claimed.size, bool))  # filled in as outputs settle
     stencils: list[Stencil] = []
+    too_short = 0.0
     for step in _steps(size):
+        if step < too_short:
+            continue
         new = _stencil(change, step)
         stencils.append(new)
+        if (np.maximum(new.movement / step, abs(claimed)) <= new.rounding).all():
+            too_short = max(too_short, step)  # only rounding shows, and would at any shorter step
         agrees = (abs(new.central - claimed) <= slack) & (new.roughness <= slack)
         flat = (new.movement == 0) & (new.rounding <= floor) & (step > FLAT_STEP * max(size, 1))
         agrees &= np.where(claimed == 0, flat, new.movement > 0)
@@ -65,11 +71,8 @@ def measure(change: Change, size: float, claimed: Array, slack: Array, floor: Ar
         slope[settled] = new.central[settled]
         error[settled] = np.where(agrees, 0, SAFETY * spread)[settled]
         if not np.isnan(slope).any():
-            break
-    quick = Slope(slope, slope, error, np.zeros(claimed.size, bool))
-    if not np.isnan(slope).any():
-        return quick
-    thorough = _weigh(sorted(stencils, key=lambda stencil: stencil.step[0]))
+            return quick
+    thorough = _weigh(sorted(stencils, key=lambda stencil: stencil.step[0]), claimed)
     return Slope(*(np.where(np.isnan(slope), *pair) for pair in zip(thorough, quick, strict=True)))
 
 
@@ -104,7 +107,7 @@ def _stencil(change: Change, step: float) -> Stencil:
     )
 
 
-def _weigh(stencils: list[Stencil]) -> Slope:
+def _weigh(stencils: list[Stencil], claimed: Array) -> Slope:
     """The best estimate from all the steps, which come shortest first."""
     table = Stencil(*np.stack(stencils, axis=1))
     noise = table.rounding + _hidden_noise(table) / table.step
@@ -114,6 +117,11 @@ def _weigh(stencils: list[Stencil]) -> Slope:
     side_error = np.where(np.isnan(left), 0, left_error) + np.where(np.isnan(right), 0, right_error)
     low, high = np.fmin(left, right), np.fmax(left, right)
     kink = (error > 100 * side_error) & ~np.isnan(low)
+    # With a kink close by, the side that faces away from it can still confirm the claim.
+    for side, its_error in ((left, left_error), (right, right_error)):
+        confirms = (abs(claimed - side) <= its_error) & (abs(claimed - central) <= error)
+        confirms &= its_error < error
+        central, error = np.where(confirms, side, central), np.where(confirms, its_error, error)
     return Slope(
         np.where(kink, low, central),
         np.where(kink, high, central),

@@ -35,17 +35,28 @@ def report_on(survey: Survey, misshapen: list[Mismatch]) -> Report:
             text = f"{name}, along a random direction: {difference(claimed, measured)}"
             report.mismatches.append(Mismatch(name, None, claimed, measured, text))
 
-    everything = [*survey.elements.items(), *survey.directions]
+    blind = [str(subject.element(at)) for at, probe in survey.elements.items() if probe.blind.any()]
+    vague: dict[str, float] = {}
+    for position, probe in survey.directions:
+        name = subject.element(position).name
+        blind += [name] if probe.blind.any() and name not in blind else []
+        if probe.unresolved.any():
+            vague[name] = max(vague.get(name, 0), probe.slope.error.max())
     if report.mismatches:
         rank = {item.name: position for position, item in enumerate(subject.inputs)}
         report.mismatches.sort(key=lambda mismatch: rank[mismatch.name])
         names = list(dict.fromkeys(mismatch.name for mismatch in report.mismatches))
         report.verdict, report.summary = "mismatch", f"wrong gradient for {listed(names)}."
-    elif blind := [subject.element(position) for position, p in everything if p.blind.any()]:
+    elif blind:
         report.verdict = "unchecked"
         report.summary = (
             f"the slope at {listed(blind)} is below resolution: no step measures it well enough "
             "to tell right from wrong. Check at a more ordinary point, or scale the function."
+        )
+    elif vague:
+        report.notes.append(
+            f"Below resolution: a slip of under {max(vague.values()):.1g} in a single element of "
+            f"{listed(list(vague))}."
         )
     return report
 
@@ -58,8 +69,8 @@ def _worst_element(survey: Survey, which: int, probes: dict[int, Probe]) -> Mism
     claimed = survey.claimed[:, positions]
     measured = np.clip(claimed, low, high)
 
-    only_mixed = len(wrong) > 1 and not wrong[:-1].any()
-    rows = slice(None) if only_mixed or len(wrong) == 1 else slice(-1)
+    only_last = len(wrong) > 1 and not wrong[:-1].any()
+    rows = slice(None) if only_last or len(wrong) == 1 else slice(-1)
     gaps = np.where(wrong, abs(claimed - measured), 0)[rows]
     row, column = np.unravel_index(gaps.argmax(), gaps.shape)
     element, worst = survey.subject.element(positions[column]), (row, column)
@@ -77,7 +88,7 @@ def _worst_element(survey: Survey, which: int, probes: dict[int, Probe]) -> Mism
     slip = pattern_slip(claimed_part, right_part, len(shape)) or jacobian_slip(
         claimed_part, right_part, survey.shape
     )
-    slip = IGNORES_GRAD if only_mixed or _ignores_grad(survey, span) else slip
+    slip = IGNORES_GRAD if only_last or _ignores_grad(survey, span) else slip
     return Mismatch(element.name, element.at, claimed[worst], measured[worst], text, slip)
 
 

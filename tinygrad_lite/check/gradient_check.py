@@ -120,3 +120,5 @@ def _blame_step(subject: Subject, report: Report, grad: Any) -> None:
             (step,) = compare_gradients(output, {item.leaf: item.by_hand}, grad=grad).steps
             if np.isclose(step.right[mismatch.index], mismatch.measured, rtol=1e-3):
                 mismatch.slip = step.slip or mismatch.slip
+    if not all(mismatch.slip for mismatch in report.mismatches):
+        report.notes.append("To find the step at fault, or several, use tg.compare_gradients.")

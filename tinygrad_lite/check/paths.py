@@ -1,6 +1,5 @@
 """Finding the one edge of a graph at which a slip explains a wrong gradient."""
 
-from collections import Counter
 from collections.abc import Container, Iterator
 from typing import Any
 
@@ -103,11 +102,10 @@ def _slipped_shares(node: Value, position: int, grad: Array) -> Iterator[tuple[s
 def _route(
     node: Value, position: int, edges: list[tuple[Value, int]], labels: dict[Value, str]
 ) -> str:
-    """An edge, continued for as long as it neither branches nor meets another path."""
-    arriving = Counter(end for end, _ in edges)
+    """An edge, continued until it branches or reaches a Value that has a name."""
     route = [node._inputs[position], node]
-    while arriving[route[-1]] == 1:
-        onward = [end for end, at in edges if end._inputs[at] is route[-1]]
+    while len(route) < 9 and not (route[-1].name or route[-1] in labels):
+        onward = {end for end, at in edges if end._inputs[at] is route[-1]}
         if len(onward) != 1:
             break
         route += onward

@@ -63,7 +63,7 @@ def factor_slip(claimed: Array, right: Array, rtol: float) -> str | None:
     times, how = (abs(factor), "large") if abs(factor) > 1 else (1 / abs(factor), "small")
     words = ["has the wrong sign"] if factor < 0 else []
     whole = round(times) if abs(times - round(times)) <= min(rtol * times, 0.05) else None
-    count = next((n for n in range(3, 130) if abs(times - n / (n - 1)) < 1e-6), None)
+    count = next((n for n in range(3, 1001) if abs(times - n / (n - 1)) < 1e-7), None)
     if whole == 2:
         words.append(f"is 2 times too {how}: see to the 2 in the derivative of a square")
     elif whole and whole > 2:

@@ -113,7 +113,13 @@ def joined(output: Any) -> Array:
     if isinstance(output, Mapping):
         output = list(output.values())
     if isinstance(output, (tuple, list)) and output:
-        return np.concatenate([as_operand(part, where) for part in output], axis=None)
+        try:
+            return np.concatenate([as_operand(part, where) for part in output], axis=None)
+        except (TypeError, ValueError):
+            raise TypeError(
+                "gradcheck: the function returned something besides arrays. If it is a cache for "
+                "the backward pass, leave it out, as in `lambda x, w: forward(x, w)[0]`."
+            ) from None
     if output is None:
         raise TypeError("gradcheck: the function returned None. Return the loss, or any array.")
     return as_operand(output, where)

@@ -13,8 +13,8 @@ from tinygrad_lite.protocol.convert import Array
 
 RESOLUTION = 5e-4  # a slope is resolved if its error is this fraction of it: 0.1% off then shows
 NEGLIGIBLE = 1e-7  # with no gradient to compare it to, an error this small still shows flatness
-TRACE = 1e-12
-MOST_TIED = 100
+TRACE = 1e-12  # what rounding leaves of a gradient that should be 0
+MOST_TIED = 100  # equal elements that are searched for a hidden kink
 DIRECTIONS = 2  # for each large input
 
 
@@ -116,7 +116,8 @@ class Survey:
         # Tolerances follow one typical element, not the sum, so a large input hides no more.
         typical = abs(terms).mean(axis=1)
         slack = CLOSE * typical + np.hypot.reduce(self.rounding[positions])
-        floors = np.maximum(RESOLUTION * self.largest, NEGLIGIBLE)
+        steepest = np.maximum(self.largest, np.hypot.reduce(terms, axis=1))
+        floors = np.maximum(RESOLUTION * steepest, NEGLIGIBLE)
 
         slope = measure(partial(self.change, positions, direction), size, claimed, slack, floors)
         # Where the slope cancels or saturates to 0, rounding leaves a trace in a right claim.

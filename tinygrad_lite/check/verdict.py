@@ -125,9 +125,9 @@ def _unless_skipped(report: Report, survey: Survey) -> Report:
 
 
 def _chosen_weights(outputs: int, is_small: bool) -> Array:
-    """A row for each backward pass: the whole Jacobian if it is small, then a mixed row.
+    """A row for each backward pass: the whole Jacobian if it is small, or else a random sum.
 
-    The last, with its negative weights, exposes a rule that ignores or distorts the gradient that it is given.
+    A last row of negative weights exposes a rule that ignores or distorts its incoming gradient.
     """
     random = np.random.default_rng(1)
     if outputs == 1 or (is_small and outputs <= MOST_OUTPUTS):
@@ -142,7 +142,7 @@ def _given_weights(output: Array, grad: Any) -> Array:
     if weights.shape != output.shape or (grad is None and output.size > 1):
         raise ValueError(
             f"gradcheck: the function's output has shape {output.shape}, but grads= are gradients "
-            "of a single number. Return the loss alone, or pass the gradient that arrives at the "
-            "output as grad=, in that shape."
+            "of a single number. Return the output alone, without a cache, and pass the gradient "
+            "that arrives at it as grad=, in the same shape."
         )
     return weights.reshape(1, -1).astype(float)
