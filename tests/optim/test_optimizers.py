@@ -103,6 +103,21 @@ def test_loaded_state_resumes_the_run_and_shares_nothing(name):
     np.testing.assert_equal(train(other_model, other), train(model, optimizer))
 
 
+@each_optimizer
+def test_changes_between_steps_take_effect(name):
+    model, optimizer = setup(name)
+    train(model, optimizer)
+    earlier = optimizer.state_dict()
+    for change in (
+        lambda: model[2].bias.data.fill(3),
+        lambda: optimizer.load_state_dict(earlier),
+        lambda: model.astype(np.float32),
+    ):
+        change()
+        fresh = copy.deepcopy((model, optimizer))
+        np.testing.assert_equal(train(model, optimizer), train(*fresh))
+
+
 def test_state_of_another_shape_is_refused_whole():
     optimizer = optim.Adam([Value([1.0, 2.0])], lr=0.5)
     with pytest.raises(ValueError, match=r"state.0.exp_avg has shape \(3,\) but needs \(2,\)"):

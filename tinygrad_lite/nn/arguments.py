@@ -38,7 +38,7 @@ def float_type(owner: Any, dtype: Any) -> np.dtype[Any]:
 def floats(owner: Any, x: Any, like: Array = None) -> Array:
     """An input as floats. Plain data takes the dtype of `like`; a Value of floats keeps its own."""
     if isinstance(x, Value):
-        if x.dtype.kind == "f":
+        if x._tracked or x.dtype.kind == "f":
             return x
     else:
         x = as_operand(x, title(owner))

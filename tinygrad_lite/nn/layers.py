@@ -44,14 +44,14 @@ class Linear(Module):
                 f"(samples, {self.in_features}), or change in_features."
             )
         if len(shape) > 2:  # one large product is quicker than one for each sample
-            rows = self._affine(x.reshape(math.prod(shape[:-1]), self.in_features))
-            return rows.reshape(*shape[:-1], self.out_features)
-        return self._affine(x)
-
-    def _affine(self, x: Array) -> Any:
+            x = x.reshape(math.prod(shape[:-1]), self.in_features)
         if self.bias is None:
-            return x @ self.weight.T
-        return linear(x, self.weight, self.bias) if x.ndim == 2 else self.weight @ x + self.bias
+            out = x @ self.weight.T
+        elif len(shape) == 1:
+            out = self.weight @ x + self.bias
+        else:
+            out = linear(x, self.weight, self.bias)
+        return out.reshape(*shape[:-1], self.out_features) if len(shape) > 2 else out
 
 
 class Embedding(Module):

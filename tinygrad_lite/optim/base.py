@@ -57,9 +57,9 @@ class Optimizer:
         observer = current_mode().observer
         read, write = observer.read, observer.write
         lr = read(self, "_lr")
-        if observer is UNOBSERVED and step_as_one(self.update, lr, self.params, self.state):
+        if observer is UNOBSERVED and step_as_one(self, lr):
             return
-        changes = []
+        changes: list[tuple[Any, str, Any]] = []
         for param, state in zip(self.params, self.state, strict=True):
             grad = read(param, "_grad")
             if grad is None or not param._tracked:

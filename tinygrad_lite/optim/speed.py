@@ -1,22 +1,30 @@
 """Two savings in a training step. Without this file only speed changes."""
 
 import functools
-import itertools
-import math
-from collections.abc import Callable, Sequence
-from operator import attrgetter
-from types import SimpleNamespace
+from dataclasses import dataclass
+from itertools import accumulate, chain
+from operator import is_
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from tinygrad_lite.core.value import Value
 from tinygrad_lite.protocol.dispatch import Function
 
 # Beyond this many elements in an average parameter, joining them costs more than it saves.
 _SMALL = 4096
 
-_layout_of = attrgetter("shape", "dtype")
+Spans = list[tuple[slice, tuple[int, ...]]]
+
+
+@dataclass(slots=True)
+class _Joined:
+    vectors: list[Any]
+    spans: Spans
+    columns: list[Any]  # the views of `vectors` that the parameters and their state were given
+
+
+_last_step: WeakKeyDictionary[Any, _Joined] = WeakKeyDictionary()
 
 
 def elementwise(update: Function) -> Function:
@@ -25,53 +33,57 @@ def elementwise(update: Function) -> Function:
     return update
 
 
-def step_as_one(
-    update: Callable[..., Any],
-    lr: float,
-    params: Sequence[Value],
-    states: Sequence[SimpleNamespace],
-) -> bool:
+def step_as_one(optimizer: Any, lr: float) -> bool:
     """Update small parameters as one long vector, if they allow it. Returns whether they did.
 
     On a small array a NumPy call costs the same whatever the size, and Adam makes 15 of them.
     """
-    if not vars(states[0]) or not hasattr(update, "elementwise"):
+    params, update = optimizer.params, optimizer.update
+    if not vars(optimizer.state[0]) or not hasattr(update, "elementwise"):
         return False
-    arrays = [param._array for param in params]
     grads = [param._grad for param in params if param._tracked and param._grad is not None]
-    spans = len(grads) == len(params) and _spans(tuple(map(_layout_of, arrays)))
-    if not spans:
+    if len(grads) < len(params) or not grads[0].shape:
         return False
-    memories = list(map(vars, states))
-    joined = {}
-    for name, first in memories[0].items():
-        items = [memory[name] for memory in memories]
-        if type(first) is np.ndarray:
-            joined[name] = np.concatenate(items, axis=None)
-        elif items.count(first) == len(items):
-            joined[name] = first
-        else:  # a parameter that sat out a step has a count of its own
+    memories = list(map(vars, optimizer.state))
+    # The first column is the parameters' numbers, and each further one an item of their state.
+    columns = [[param._array for param in params], *zip(*map(dict.values, memories), strict=True)]
+    last = _last_step.get(optimizer)
+    if last is not None and all(map(is_, chain(*columns), chain(*last.columns))):
+        spans, vectors = last.spans, last.vectors  # nothing has changed them since
+    else:
+        spans = _spans(columns)
+        if not spans:
             return False
+        vectors = [np.concatenate(c, axis=None) if np.ndim(c[0]) else c[0] for c in columns]
 
-    old = np.concatenate(arrays, axis=None)
-    new, *remembered = update(old, np.concatenate(grads, axis=None), lr, *joined.values())
-    new = new.astype(old.dtype, copy=False)
-    results = list(zip(joined, remembered, strict=True))
-    for param, memory, (span, shape) in zip(params, memories, spans, strict=True):
-        param._array = new[span].reshape(shape)
-        for name, item in results:
-            memory[name] = item[span].reshape(shape) if type(item) is np.ndarray else item
+    new, *remembered = update(vectors[0], np.concatenate(grads, axis=None), lr, *vectors[1:])
+    vectors = [new.astype(vectors[0].dtype, copy=False), *remembered]
+    columns = [
+        [vector[span].reshape(shape) for span, shape in spans]
+        if type(vector) is np.ndarray
+        else [vector] * len(spans)
+        for vector in vectors
+    ]
+    for at, param in enumerate(params):
+        param._array = columns[0][at]
+    for name, column in zip(memories[0], columns[1:], strict=True):
+        for at, memory in enumerate(memories):
+            memory[name] = column[at]
+    _last_step[optimizer] = _Joined(vectors, spans, columns)
     return True
 
 
-@functools.lru_cache(maxsize=64)
-def _spans(layouts: tuple[Any, ...]) -> list[tuple[slice, tuple[int, ...]]]:
-    """Where each parameter lies in the long vector. Empty if they are better left apart."""
-    shapes, dtypes = zip(*layouts, strict=True)
-    edges = list(itertools.accumulate(map(math.prod, shapes), initial=0))
-    if len(shapes) < 2 or () in shapes or len(set(dtypes)) > 1 or edges[-1] > _SMALL * len(shapes):
+def _spans(columns: list[Any]) -> Spans:
+    """Where each parameter lies in the long vector. Empty if they must, or had best, stay apart."""
+    arrays = columns[0]
+    edges = list(accumulate((array.size for array in arrays), initial=0))
+    if len(arrays) < 2 or edges[-1] > _SMALL * len(arrays):
         return []
-    return list(zip(map(slice, edges, edges[1:]), shapes, strict=True))
+    if not all(array.shape and array.dtype == arrays[0].dtype for array in arrays):
+        return []
+    if any(type(column[0]) is float and len(set(column)) > 1 for column in columns):
+        return []  # a parameter that sat out a step has a count of its own
+    return [(slice(*edges[at : at + 2]), array.shape) for at, array in enumerate(arrays)]
 
 
 @functools.cache
