@@ -130,7 +130,7 @@ class Value(Exits):
         self._require_leaf(".requires_grad")
         if tracked and self.dtype.kind != "f":
             self._array = self._array.astype(np.float64)
-        self._tracked = bool(tracked)
+        current_mode().observer.write(self, "_tracked", bool(tracked))
 
     @property
     def data(self) -> Any:

@@ -7,12 +7,17 @@ from typing import Any, NoReturn
 import numpy as np
 
 from tinygrad_lite.core.mode import UNOBSERVED, current_mode
+from tinygrad_lite.core.primitive import Primitive
 from tinygrad_lite.core.value import Value
 from tinygrad_lite.nn.arguments import float_type, real, title
 from tinygrad_lite.nn.module import is_parameter
 from tinygrad_lite.nn.state import matched
 from tinygrad_lite.optim.speed import keep_freed_memory, step_as_one
 from tinygrad_lite.protocol.convert import Array
+from tinygrad_lite.protocol.operand import Operand
+
+# Under `jit`, a rate that the step computes is checked and converted on every call.
+_traced_rate = Primitive("lr", lambda rate, owner: real(owner, "lr", rate), impure=True)
 
 
 class Optimizer:
@@ -40,7 +45,9 @@ class Optimizer:
 
     @lr.setter
     def lr(self, new: float) -> None:
-        current_mode().observer.write(self, "_lr", real(self, "lr", new))
+        is_traced = isinstance(new, Operand) and not isinstance(new, Value)
+        rate = _traced_rate(new, owner=title(self)) if is_traced else real(self, "lr", new)
+        current_mode().observer.write(self, "_lr", rate)
 
     @property
     def param_groups(self) -> NoReturn:
