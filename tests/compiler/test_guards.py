@@ -5,6 +5,7 @@ import dataclasses
 import functools
 import itertools
 import math
+import queue
 import random
 import sys
 import time
@@ -15,7 +16,7 @@ import pandas as pd
 import pytest
 
 import tinygrad_lite as tg
-from tests.compiler.helpers import batch, trainer
+from tests.compiler.helpers import assert_same, batch, trainer
 from tinygrad_lite import Value, nn
 from tinygrad_lite.compiler import function as function_module
 from tinygrad_lite.compiler import snapshot, tracer
@@ -81,8 +82,27 @@ def older_view():
     return lambda x: x * array.sum(), lambda: np.add.at(view, 0, 1)
 
 
-def user_module():
-    module = types.ModuleType("settings")
+class Sized:
+    shape, scale = None, 2
+
+    def __len__(self):
+        return self.scale
+
+
+def sized():
+    holder = Sized()
+    holder.shape = ()
+    return attribute(holder, lambda x: x * len(holder))
+
+
+def compared():
+    one, other = Slotted(), Slotted()
+    return attribute(one, lambda x: x * (2 if one == other else 3))
+
+
+def user_module(name="settings"):
+    module = sys.modules[name] = types.ModuleType(name)
+    module.__file__ = f"{name}.py"
     module.scale = 2
     return attribute(module, lambda x: x * module.scale)
 
@@ -129,6 +149,14 @@ ROUTES = {
     "no_grad": lambda: attribute(c := Settings(), tg.no_grad()(c.times)),
     "inner jit": lambda: attribute(c := Settings(), tg.jit(c.times)),
     "module": user_module,
+    "module with a standard name": lambda: user_module("wave"),
+    "length": sized,
+    "equality": compared,
+    "text": lambda: attribute(c := Slotted(), lambda x: x * int(f"{c}"[-2])),
+    "user dict": lambda: item(c := collections.UserDict(a=2), lambda x: x * c["a"], "a"),
+    "chain map": lambda: item(c := collections.ChainMap({"a": 2}), lambda x: x * c["a"], "a"),
+    "view": lambda: item(c := {0: 2}, lambda x, view=c.values(): x * sum(view)),  # noqa: B008
+    "polynomial": lambda: item(c := np.poly1d([2.0]), lambda x: x * c(1.0)),
     "list": lambda: item(c := [2], lambda x: x * c[0]),
     "long list": lambda: item(c := [2] + [0] * 20, lambda x: x * sum(c)),
     "deque": lambda: item(c := collections.deque([2]), lambda x: x * c[0]),
@@ -146,6 +174,8 @@ ROUTES = {
 @pytest.mark.parametrize("route", ROUTES)
 def test_a_changed_setting_is_used(route, monkeypatch):
     monkeypatch.setitem(globals(), "SCALE", 2)
+    for name in ("settings", "wave"):
+        monkeypatch.setitem(sys.modules, name, None)
     function, change = ROUTES[route]()
     compiled = tg.jit(function)
     assert [compiled(np.float64(1)), compiled(np.float64(2)), compiled.traces] == [2, 4, 1]
@@ -211,6 +241,14 @@ def test_the_cache_is_bounded_and_says_so():
     assert len(compiled._entries) == function_module.MAX_PROGRAMS
 
 
+def test_the_warning_names_what_keeps_changing():
+    settings = Settings()
+    compiled = tg.jit(lambda x: x * settings.scale)
+    with pytest.warns(UserWarning, match=r"`settings\.scale` changed"):
+        for settings.scale in range(33):
+            compiled(1.0)
+
+
 def test_isinstance_takes_the_eager_branch():
     compiled = tg.jit(lambda x: x * (2 if isinstance(x, (np.ndarray, float)) else 3))
     assert (compiled(np.ones(1))[0], compiled(1.0)) == (2, 2)
@@ -249,6 +287,8 @@ FREEZING = {
     "unsupported": np.unique,
     "swallowed": swallowed,
     "in place": in_place,
+    "into a plain array": lambda x: np.zeros(2).__setitem__(0, x[0]),
+    "key": lambda x: {2.0: 1}.get(x[0], 0),
 }
 
 
@@ -301,17 +341,51 @@ def test_python_side_effects_are_refused_with_the_remedy(effect):
         tg.jit(PYTHON_EFFECTS[effect]())(np.ones(2))
 
 
-def test_storing_a_result_on_the_model_is_refused():
-    class Keeper(nn.Module):
-        def forward(self, x):
-            self.last = x * 2
-            return x
+def test_a_refused_function_leaves_python_state_as_it_was():
+    class Recurrent(nn.Module):
+        def __init__(self):
+            self.h, self.calls, self.seen = Value([1.0, 2.0]), 0, np.zeros(2)
+            self.log, self.table = [0], {"a": 1}
 
-    model = Keeper()
-    with pytest.raises(tg.JitError, match="last"):
+        def forward(self, x):
+            self.h, self.last = self.h * x, x
+            self.calls += 1
+            self.seen += 1
+            self.log.append(x)
+            self.table["a"] = self.table["b"] = x
+            return self.h
+
+    model = Recurrent()
+    with pytest.raises(tg.JitError, match=r"changes `.*`.*Return"):
         tg.jit(model)(np.ones(2))
+    assert (model.calls, model.seen.tolist(), model.log, model.table) == (0, [0, 0], [0], {"a": 1})
+    assert not hasattr(model, "last")
+    assert model(np.full(2, 3.0)).numpy().tolist() == [3, 6]
+
+
+def test_a_result_stored_on_the_first_call_alone_is_refused():
+    kept = {}
+    with pytest.raises(tg.JitError, match="kept"):
+        tg.jit(lambda x: [kept.setdefault("first", Value(x)), x][1])(1.0)
+
+
+def test_a_stand_in_that_escapes_says_so():
+    mailbox = queue.SimpleQueue()
+    tg.jit(lambda x: mailbox.put(x))(1.0)
     with pytest.raises(tg.JitError, match="outlived"):
-        model.last + 1
+        mailbox.get() + 1
+
+
+def test_a_value_whose_numbers_go_unread_is_still_guarded():
+    length = tg.jit(lambda v: len(v))
+    assert [length(Value(np.ones(n))) for n in (2, 3)] == [2, 3]
+    layer = nn.Linear(1, 1)
+    cast = tg.jit(lambda x: (x.astype(layer.weight.dtype), layer.bias.requires_grad))
+    assert_same(cast(np.ones(1)), (np.ones(1), True))
+    layer.astype(np.float32)
+    assert_same(cast(np.ones(1)), (np.ones(1, "f"), True))
+    layer.bias.requires_grad = False
+    assert_same(cast(np.ones(1)), (np.ones(1, "f"), False))
 
 
 def test_changing_a_list_argument_is_refused():

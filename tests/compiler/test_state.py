@@ -124,6 +124,27 @@ def test_an_update_between_forward_and_backward_keeps_the_old_gradient(jit):
     assert [(grad, again.item()) for grad, again in (step(), step())] == [(4, 4), (2, 2)]
 
 
+def test_a_constant_that_the_step_stores_cannot_be_edited_unseen():
+    w = Value([1.0, 2.0])
+
+    def edit():
+        w.data = np.zeros(2)
+        w.data[0] = 5
+
+    with pytest.raises(tg.JitError, match="Return it"):
+        tg.jit(edit)()
+    assert w.data.tolist() == [1, 2]
+
+
+def test_weights_set_from_a_gradient_do_not_share_its_memory(jit):
+    w = Value([1.0, 2.0])
+    w.grad = np.ones(2)
+    shown = w.grad
+    jit(lambda: setattr(w, "data", w.grad))()
+    shown[:] = 7
+    assert w.numpy().tolist() == [1, 1]
+
+
 def test_a_captured_parameter_is_current_and_gets_a_gradient(jit):
     w = Value(2.0)
 

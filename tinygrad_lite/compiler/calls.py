@@ -37,6 +37,14 @@ CHOICES = {
     "zero_nan": "{0} if {0} == {0} or {1} else {zero}",
 }
 
+_NEVER_VIEWS = {"where", "astype", "stack", "concatenate", "scatter", "solve", "convolve"}
+_NEVER_VIEWS |= {"uniform", "unfold", "fold", "window_max", "first_winners"}
+
+
+def may_be_view(node: Node) -> bool:
+    """Might its forward function return an input's memory? In doubt, yes."""
+    return node.op is not None and not node.op.custom and node.name not in _NEVER_VIEWS
+
 
 def builtin_name(node: Node) -> str:
     """The operation's name, unless a user chose it."""

@@ -62,7 +62,8 @@ def miss_unless(conditions: list[str]) -> list[str]:
 
 
 class Frame:
-    def __init__(self, program: Program, guards: Snapshot) -> None:
+    def __init__(self, program: Program, guards: Snapshot, assignments: list[str]) -> None:
+        self.assignments = assignments  # to Python's own state, as `model.train()` makes
         self.program, self.guards, self.names = program, guards, guards.names
         self.names.provide(MISS, "MISS")
         self.arguments = [self.names.fresh("arg") for _ in program.arguments]
@@ -73,6 +74,8 @@ class Frame:
                 self.variables[argument.node] = variable
             elif argument.proxy is not None:
                 self.proxies[id(argument.proxy)] = variable
+        positions = tuple(range(len(program.behind) or 1))
+        self.unsaved = self.names.bind(positions), self.names.bind((None,) * len(positions))
         self.state = [self.names.fresh("state") for _ in program.reads]
         for cell, variable in zip(program.reads, self.state, strict=True):
             if cell.node:
@@ -89,6 +92,8 @@ class Frame:
             *body.lines,
             "",
             *[line for cell in self.program.writes for line in self.write(cell, body)],
+            *[f"{self.owner(v)}._tracked = {new}" for v, new in self.program.retracked.items()],
+            *self.assignments,
             *results,
             *body.closing,
             "return result",
@@ -169,6 +174,8 @@ class Frame:
 
     def results(self, body: Body) -> list[str]:
         lines, leaves = [], []
+        if any(result.tracked and result.op for result in self.program.results):
+            lines.append(f"behind = {self.behind()}")
         for result in self.program.results:
             leaves.append(variable := self.names.fresh("result"))
             lines += self.result(variable, result, body)
@@ -179,6 +186,13 @@ class Frame:
             return [*lines, f"result = {as_tuple(leaves)}"]
         self.names.provide(unflatten, "unflatten")
         return [*lines, f"result = unflatten({self.names.bind(structure)}, [{', '.join(leaves)}])"]
+
+    def behind(self) -> str:
+        """The parents of every tracked result."""
+        parents = self.program.behind or (Value(0),)
+        if self.proxies.keys() & map(id, parents):
+            return as_tuple(list(map(self.owner, parents)))
+        return self.names.bind(parents, "parents")
 
     def result(self, variable: str, result: Result, body: Body) -> list[str]:
         def own(node: Node) -> str:
@@ -191,12 +205,7 @@ class Frame:
             return [f"{variable} = {own(result.node)}"]
         record = [own(result.node)]
         if result.tracked and result.op:
-            behind = result.behind or (Value(0),)
-            parents = names.bind(behind, "behind")
-            if self.proxies.keys() & map(id, behind):
-                parents = as_tuple(list(map(self.owner, behind)))
-            record += [names.provide(COMPILED, "COMPILED"), parents]
-            record += [names.bind(tuple(range(len(behind)))), names.bind((None,) * len(behind))]
+            record += [names.provide(COMPILED, "COMPILED"), "behind", *self.unsaved]
         elif result.op:
             record.append(names.bind(result.op, "op"))
         blank, kind = names.provide(object.__new__, "blank"), names.bind(result.kind, "kind")

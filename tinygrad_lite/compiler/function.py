@@ -20,8 +20,9 @@ import numpy as np
 from tinygrad_lite.compiler import plain
 from tinygrad_lite.compiler.frame import MISS, Backend, Frame
 from tinygrad_lite.compiler.guards import snapshot_of
-from tinygrad_lite.compiler.program import JitError
+from tinygrad_lite.compiler.program import JitError, Program
 from tinygrad_lite.compiler.rehearsal import run_checked
+from tinygrad_lite.compiler.snapshot import Snapshot
 from tinygrad_lite.compiler.tracer import AlsoCaptured, trace
 from tinygrad_lite.core.mode import UNOBSERVED, current_mode
 from tinygrad_lite.core.value import Value
@@ -41,6 +42,7 @@ class Entry:
     source: str
     structure: Any  # how the arguments nest
     recording: bool
+    guards: Snapshot
 
 
 class Compiled:
@@ -101,19 +103,41 @@ class Compiled:
         self._quick = entry if is_flat and not self.check else None
 
     def _compile(self, leaves: list[Any], structure: Any) -> Entry:
+        roots = {getattr(self.function, "__name__", "function"): self.function}
+        for at, leaf in enumerate(leaves):
+            if isinstance(leaf, type) or _has_extras(leaf) or not hasattr(leaf, "__array__"):
+                roots[f"argument {at}"] = leaf
+        before = snapshot_of(roots)
+        try:
+            program, guards = self._trace_twice(leaves, structure, roots)
+        except BaseException:
+            before.restore()
+            raise
+        # A function may set a flag, as `model.train()` does. Then its program sets it too.
+        if assignments := before.assignments_to(guards):
+            before.restore()
+            guards = before
+        guards.hold_unread_values(program)
+        self._count_trace()
+        frame = Frame(program, guards, assignments)
+        if self.backend == "numba":
+            # Native code cannot raise, so on bad data it hands the call to the other back end.
+            in_numpy = functools.cache(lambda: frame.compile(plain.emit)[0])
+            frame.names.provide(lambda arguments: in_numpy()(arguments), "in_numpy")
+        return Entry(*frame.compile(self._emit), structure, program.recording, guards)
+
+    def _trace_twice(
+        self, leaves: list[Any], structure: Any, roots: dict[str, Any]
+    ) -> tuple[Program, Snapshot]:
+        """The second trace shows whether running the function changes anything, or differs."""
         uses = Counter(leaf for leaf in leaves if isinstance(leaf, Value))
-        pinned = {value for value, count in uses.items() if count > 1}
+        pinned = {value for value, count in uses.items() if count > 1 or _has_extras(value)}
         try:
             first = trace(self.function, leaves, structure, pinned)
         except AlsoCaptured:
             pinned = set(uses)
             first = trace(self.function, leaves, structure, pinned)
-
-        # The second trace shows whether running the function changes anything, or differs.
-        roots = {f"argument {at}": item.static for at, item in enumerate(first.arguments)}
-        guards = snapshot_of(
-            {getattr(self.function, "__name__", "function"): self.function, **roots}, first
-        )
+        guards = snapshot_of(roots)
         program = trace(self.function, leaves, structure, pinned)
         guards.refuse_changes()
         if any(a != b for a, b in itertools.zip_longest(first.outline(), program.outline())):
@@ -122,20 +146,20 @@ class Compiled:
                 "may use randomness, a counter or a clock, or build a model or optimiser. Do that "
                 "outside the compiled function, and pass the result as an argument."
             )
+        return program, guards
+
+    def _count_trace(self) -> None:
         self.traces += 1
         if self.traces == MAX_PROGRAMS + 1:
+            guards = self._entries[0].guards
+            causes = (f"`{guards.conditions[condition]}`" for condition in guards.broken())
+            cause = next(causes, "a shape, or an argument such as a Python int,")
             warnings.warn(
                 f"jit has traced this function {self.traces} times, which is slower than not "
-                "compiling it. Each new shape, Python int or changed global needs a new trace: "
-                "pass numbers that change as floats or arrays, in arguments.",
-                stacklevel=4,
+                f"compiling it. This time {cause} changed. Pass numbers that change as floats or "
+                "arrays, in arguments.",
+                stacklevel=5,
             )
-        frame = Frame(program, guards)
-        if self.backend == "numba":
-            # Native code cannot raise, so on bad data it hands the call to the other back end.
-            in_numpy = functools.cache(lambda: frame.compile(plain.emit)[0])
-            frame.names.provide(lambda arguments: in_numpy()(arguments), "in_numpy")
-        return Entry(*frame.compile(self._emit), structure, program.recording)
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)
@@ -147,6 +171,11 @@ class Compiled:
         if getattr(module, name, None) is self:
             return name
         return Compiled, (self.function, self.backend, self.check)
+
+
+def _has_extras(leaf: Any) -> bool:
+    """Is it a Value with attributes of the user's, for which no proxy could stand?"""
+    return isinstance(leaf, Value) and bool(getattr(leaf, "__dict__", None))
 
 
 @contextlib.contextmanager

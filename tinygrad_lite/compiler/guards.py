@@ -7,17 +7,19 @@ attribute that any of the user's reachable code names.
 
 import collections
 import contextlib
+import dataclasses
 import functools
 import io
+import os
 import random
 import sys
 import types
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, ValuesView
 from typing import Any
 
 import numpy as np
 
-from tinygrad_lite.compiler.program import JitError, Program
+from tinygrad_lite.compiler.program import JitError
 from tinygrad_lite.compiler.reach import ANY_ATTRIBUTE, Link, reach_of
 from tinygrad_lite.compiler.snapshot import IMMUTABLE, MISSING, PASS_IT_IN, Snapshot, changed
 from tinygrad_lite.compiler.standin import StandIn
@@ -28,52 +30,69 @@ from tinygrad_lite.ops.random import seed
 from tinygrad_lite.optim import Optimizer
 
 OURS = __name__.partition(".")[0]
-LIBRARIES = {OURS, "numpy", "scipy", "pandas", "numba", *sys.stdlib_module_names}
+LIBRARIES = {OURS, "numpy", "scipy", "pandas", "numba"}
+STANDARD_LIBRARY = os.path.dirname(os.__file__)
 GENERATORS = (random.Random, np.random.Generator, np.random.RandomState, np.random.BitGenerator)
 WRAPPERS = (
     *(types.MethodType, types.BuiltinMethodType, staticmethod, classmethod, property),
     *(functools.partial, functools.cached_property),
 )
+# Python calls any other special method without the code naming it.
+ONLY_IF_NAMED = ("__init__", "__post_init__", "__str__", "__repr__", "__getstate__", "__setstate__")
 
 
-def snapshot_of(roots: dict[str, Any], program: Program) -> Snapshot:
-    """All that `roots` can reach, apart from the state that `program` reads afresh."""
-    live = {(id(cell.owner), cell.attribute) for cell in program.reads + program.writes}
+def snapshot_of(roots: dict[str, Any]) -> Snapshot:
+    """All that `roots` can reach, apart from the state that programs read afresh."""
     attributes: set[str] = set()
     while True:  # a new method names new attributes, which may lead to new methods
         known = len(attributes)
-        walk = Walk(roots, live, attributes)
+        walk = Walk(roots, attributes)
         if len(attributes) == known:
             return walk.snapshot
 
 
-def _package(item: Any) -> str:
-    name = item.__name__ if isinstance(item, types.ModuleType) else item.__module__
-    return str(name).partition(".")[0]
+def _package(module: Any) -> str:
+    return str(module).partition(".")[0]
+
+
+def _is_library(module: Any) -> bool:
+    """Is the module of this name trusted? A user's own may be called `code` or `profile`."""
+    package = _package(module)
+    if package not in sys.stdlib_module_names:
+        return package in LIBRARIES
+    file = getattr(sys.modules.get(package), "__file__", None) or ""
+    return not file.endswith(".py") or file.startswith(STANDARD_LIBRARY)
 
 
 class Walk:
-    def __init__(self, roots: dict[str, Any], live: set[tuple[int, str]], names: set[str]) -> None:
-        self.snapshot, self.live, self.attributes = Snapshot(), live, names
+    def __init__(self, roots: dict[str, Any], attributes: set[str]) -> None:
+        self.snapshot, self.attributes = Snapshot(), attributes
         self.seen: set[int] = set()
+        self.classes: set[type] = set()
         self.pending = [(item, path) for path, item in roots.items()]
         for item, path in self.pending:
-            if type(item) is StandIn:
+            if StandIn in (type(item), isinstance(item, Value) and type(item._data)):
                 raise changed(path)
             if not isinstance(item, IMMUTABLE) and id(item) not in self.seen:
                 self.seen.add(id(item))
                 self.open(item, path[-200:])
 
-    def is_named(self, attribute: str) -> bool:
-        return attribute in self.attributes or ANY_ATTRIBUTE in self.attributes
+    def is_named(self, name: str, is_callable: bool = True) -> bool:
+        """`optimizer.step()` does not name a counter `self.step`, which could not be called."""
+        if name in self.attributes or ANY_ATTRIBUTE in self.attributes:
+            return True
+        return is_callable and f"{name}()" in self.attributes
+
+    def named_attributes(self, owner: Any) -> list[str]:
+        return [name for name, item in vars(owner).items() if self.is_named(name, callable(item))]
 
     def follow(self, item: Any, links: list[Link], path: str) -> None:
         """Hold each link of a chain for as long as it is a plain look-up, then open its end."""
         for kind, key in links:
             longer = f"{path}.{key}" if kind == "." else f"{path}[{key!r}]"
-            if type(item) is np.ndarray and key in ("shape", "ndim", "size", "dtype"):
+            if type(item) is np.ndarray and (kind == "len" or key in ("shape", "ndim", "size")):
                 return self.snapshot.hold_shape(item, path)
-            if kind == "." and isinstance(item, types.ModuleType) and _package(item) in LIBRARIES:
+            if kind == "." and isinstance(item, types.ModuleType) and _is_library(item.__name__):
                 found = getattr(item, key, MISSING)
             elif kind == "." and not isinstance(item, Value):
                 found = self.snapshot.hold_attribute(item, key, longer)
@@ -107,15 +126,15 @@ class Walk:
             self.open_class(item, path)
         elif isinstance(item, types.ModuleType):
             self.open_module(item, path)
-        elif _package(type(item)) in ("pandas", "scipy", "array") or type(item) is bytearray:
+        elif _holds_numbers(type(item)):
             self.snapshot.hold_pickle(item, path)
         else:
             self.open_container(item, path)
             self.open_instance(item, path)
 
     def open_module(self, module: types.ModuleType, path: str) -> None:
-        if _package(module) not in LIBRARIES:
-            self.open_attributes(module, filter(self.is_named, vars(module)), path)
+        if not _is_library(module.__name__):
+            self.open_attributes(module, self.named_attributes(module), path)
         elif module in (random, np.random) or (module is np and "random" in self.attributes):
             self.pending += [(random.random, "random"), (np.random.rand, "np.random")]
 
@@ -124,14 +143,14 @@ class Walk:
         snapshot, code = self.snapshot, function.__code__
         cells = dict(zip(code.co_freevars, function.__closure__ or (), strict=True))
         chains: list[tuple[str, list[Link]]] = [(name, []) for name in cells]
-        if str(function.__globals__.get("__name__")).partition(".")[0] not in LIBRARIES:
+        if not _is_library(function.__globals__.get("__name__")):
             reach = reach_of(code)
             chains = reach.chains
             self.attributes |= reach.attributes
             snapshot.hold(f"{snapshot.names.bind(function, 'function')}.__code__", code, path)
             self.pending += [(function.__defaults__, path), (function.__kwdefaults__, path)]
             self.pending += [(sys.modules.get(name), name) for name in reach.imports]
-            self.open_attributes(function, filter(self.is_named, vars(function)), path)
+            self.open_attributes(function, self.named_attributes(function), path)
         for name, links in chains:
             if name in cells:
                 with contextlib.suppress(ValueError):  # a variable that has no value yet
@@ -143,15 +162,19 @@ class Walk:
 
     def open_class(self, kind: type, path: str, instance: Any = None) -> None:
         """Hold a user's class: the members that are named, or that Python or we would call."""
-        ours = [base for base in kind.__mro__ if _package(base) == OURS]
+        ours = [base for base in kind.__mro__ if _package(base.__module__) == OURS]
+        unused = list(ONLY_IF_NAMED) if instance is not None else []
+        if unused and dataclasses.is_dataclass(kind) and kind not in self.classes:
+            unused += ["__eq__", "__replace__"]  # it names every field, but needs a second instance
+        self.classes.add(kind)
         for base in kind.__mro__:
-            if _package(base) in LIBRARIES:
+            if _is_library(base.__module__):
                 continue
             members = vars(base)
-            self.snapshot.hold_length(members, path)
+            self.snapshot.hold_length(self.snapshot.names.bind(members, "items"), members, path)
             for name, member in members.items():
                 if name.startswith("__"):
-                    wanted = callable(member) and (name != "__init__" or instance is None)
+                    wanted = callable(member) and (name not in unused or name in self.attributes)
                 else:
                     wanted = self.is_named(name) or any(hasattr(one, name) for one in ours)
                 if wanted and isinstance(member, types.MemberDescriptorType):
@@ -163,9 +186,9 @@ class Walk:
     def open_container(self, item: Any, path: str) -> None:
         if isinstance(item, (dict, types.MappingProxyType)):
             self.snapshot.hold_items(item, path)
-            self.snapshot.hold_items(item.values(), path)
+            self.pending += [(key, path) for key in item if not isinstance(key, IMMUTABLE)]
             self.pending += [(part, f"{path}[{key!r}]") for key, part in item.items()]
-        elif isinstance(item, (list, tuple, set, frozenset, collections.deque)):
+        elif isinstance(item, (list, tuple, set, frozenset, collections.deque, ValuesView)):
             if not isinstance(item, (tuple, frozenset)):
                 self.snapshot.hold_items(item, path)
             self.pending += [(part, f"{path}[{at}]") for at, part in enumerate(item)]
@@ -176,22 +199,27 @@ class Walk:
             self.pending.append((item.__self__, path))
         if stored and "__wrapped__" in stored:  # a decorator's object, such as `jit` makes
             self.pending.append((item.__wrapped__, path))
-            if _package(type(item)) in LIBRARIES:
+            if _is_library(type(item).__module__):
                 return
         self.open_class(type(item), path, item)
+        if isinstance(item, Value):
+            self.snapshot.values[item] = path
         if stored is None or (isinstance(item, Value) and not stored):
             return
-        if isinstance(item, Optimizer):
-            self.seen.update(map(id, item.state))  # read afresh on every call
-        used = self.used_by_us(item)
-        wanted = [name for name in stored if name in used or self.is_named(name)]
+        used = self.used_by_library(item)
+        if isinstance(item, Optimizer):  # its rate and state are read afresh on every call
+            self.seen.update(map(id, item.state))
+            used.remove("_lr")
+        used.update(self.named_attributes(item))
         self.snapshot.hold_attribute_count(item, path)
-        self.open_attributes(item, [n for n in wanted if (id(item), n) not in self.live], path)
+        self.open_attributes(item, [name for name in stored if name in used], path)
 
     @staticmethod
-    def used_by_us(item: Any) -> set[str]:
-        """The attributes that this library's own code reads, which the walk does not look into."""
-        ours = {base for base in type(item).__mro__ if _package(base) == OURS}
+    def used_by_library(item: Any) -> set[str]:
+        """The attributes that a library's own code reads, which the walk does not look into."""
+        ours = {base for base in type(item).__mro__ if _package(base.__module__) == OURS}
+        if isinstance(item, (collections.UserDict, collections.UserList, collections.ChainMap)):
+            return {"data", "maps"}
         if ours == {Module}:
             members = [
                 name for name, it in item._members() if isinstance(it, Module) or is_parameter(it)
@@ -202,6 +230,13 @@ class Walk:
     def open_attributes(self, owner: Any, names: Iterable[str], path: str) -> None:
         for name in [name for name in names if not name.startswith("__")]:
             self.follow(owner, [(".", name)], path)
+
+
+def _holds_numbers(kind: type) -> bool:
+    """Is it another library's table, sparse matrix, polynomial or spline?"""
+    package = _package(kind.__module__)
+    is_polynomial = kind is np.poly1d or kind.__module__.startswith("numpy.polynomial")
+    return package in ("pandas", "scipy", "array") or kind is bytearray or is_polynomial
 
 
 def _has_entry(container: Any, key: Any) -> bool:

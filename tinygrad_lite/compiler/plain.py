@@ -12,6 +12,7 @@ from tinygrad_lite.compiler.calls import (
     builtin_name,
     forward_call,
     loop_dtypes,
+    may_be_view,
     ufunc_of,
 )
 from tinygrad_lite.compiler.frame import Body
@@ -33,10 +34,14 @@ def storage_of(program: Program) -> dict[Node, set[Node]]:
     for node in program.instructions:
         if takes_out(node):
             storage[node] = {node}
-        elif node.shape and not (node.op and (node.op.variadic or node.op.custom)):
+        elif node.shape and may_be_view(node):
             views = node.args[:1] if node.name in ("getitem", "zero_nan") else node.args
             storage[node] = {owner for arg in views for owner in storage.get(arg, ())}
     return storage
+
+
+def new_buffer(shape: tuple[int, ...], dtype: Any, order: tuple[int, ...] | None) -> Any:
+    return np.empty(shape, dtype).transpose(np.argsort(order)) if order else np.empty(shape, dtype)
 
 
 class Emitter:
@@ -53,7 +58,7 @@ class Emitter:
                 self.last_use.update(dict.fromkeys((arg, *self.storage.get(arg, ())), at))
         for node in program.outputs():
             self.last_use.update(dict.fromkeys((node, *self.storage.get(node, ())), -1))
-        self.buffers: dict[str, tuple[Any, ...]] = {}  # the shape and dtype of each
+        self.buffers: dict[str, tuple[Any, ...]] = {}  # the arguments of `new_buffer` for each
         self.free: dict[Any, list[str]] = defaultdict(list)  # names to reuse, by what they hold
 
     def body(self) -> Body:
@@ -73,7 +78,9 @@ class Emitter:
             self.release([n for n in dying[at] if n not in early])
 
         outputs = {node: self.refer(node) for node in self.program.outputs()}
+        # The caller may write to an argument, or to an array that `.grad` has handed out.
         callers = {argument.node for argument in self.program.arguments}
+        callers |= {cell.node for cell in self.program.reads if cell.attribute == "_grad"}
         for cell in self.program.writes:
             if cell.node and callers & self.storage.get(cell.node, set()):
                 outputs[cell.node] = f"{self.refer(cell.node)}.copy()"
@@ -82,7 +89,7 @@ class Emitter:
         layouts = list(self.buffers.values())
         # Each call that is under way, in whatever thread, has a set of buffers to itself.
         pool = self.names.bind([], "idle")
-        allocate = self.names.bind(lambda: tuple(np.empty(*one) for one in layouts), "allocate")
+        allocate = self.names.bind(lambda: tuple(new_buffer(*one) for one in layouts), "allocate")
         opening = [
             "try:",
             f"    buffers = {pool}.pop()",
@@ -127,7 +134,7 @@ class Emitter:
         call = self.array_call(node)
         if node in self.lasting:
             return f"{self.claim(node, None)} = {call})"
-        return f"{call}, out={self.claim(node, (node.shape, node.dtype))})"
+        return f"{call}, out={self.claim(node, (node.stored_shape, node.dtype, node.order))})"
 
     def array_call(self, node: Node) -> str:
         """A call that lacks its closing bracket, so that `out=` can follow."""

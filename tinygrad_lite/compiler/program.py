@@ -30,6 +30,7 @@ class Node:
     args: tuple[Node, ...] = ()
     static: Any = None
     constant: Array | None = None
+    order: tuple[int, ...] | None = None  # its axes as they lie in memory, unless in C order
 
     @staticmethod
     def like(sample: Array, *how: Any, constant: Array | None = None) -> Node:
@@ -44,6 +45,10 @@ class Node:
     def weak(self) -> bool:
         """A Python number, which takes the dtype of the array beside it."""
         return self.kind in PYTHON_NUMBERS
+
+    @property
+    def stored_shape(self) -> tuple[int, ...]:
+        return tuple(self.shape[axis] for axis in self.order) if self.order else self.shape
 
     @property
     def name(self) -> str:
@@ -79,7 +84,6 @@ class Result:
     tracked: bool = False
     op: Primitive | None = None
     grad: Node | None = None
-    behind: tuple[Value, ...] = ()  # the tracked Values from outside that it depends on
 
 
 @dataclass
@@ -91,7 +95,9 @@ class Program:
     writes: list[Cell] = field(default_factory=list)
     results: list[Result] = field(default_factory=list)
     structure: Any = None  # how the results nest
+    behind: tuple[Value, ...] = ()  # the tracked Values from outside that the results depend on
     tracking: dict[Value, bool] = field(default_factory=dict)  # of each Value from outside
+    retracked: dict[Value, bool] = field(default_factory=dict)  # those it leaves frozen or thawed
 
     def inputs(self) -> list[Node]:
         nodes = [item.node for item in self.arguments] + [cell.node for cell in self.reads]
@@ -118,13 +124,15 @@ class Program:
         for result in self.results:
             static = proxies.get(id(result.static), fingerprint(result.static))
             yield refer(result.node), static
+        for value, tracked in self.retracked.items():
+            yield proxies.get(id(value), id(value)), tracked
         yield self.structure
 
 
 def fingerprint(item: Any, by_code: bool = False) -> Any:
     """Equal only for items that act alike: 1 differs from 1.0, 0.0 from -0.0, and NaN is NaN.
 
-    With `by_code`, two closures made by one `def` count as the same.
+    With `by_code`, two closures or bound methods made by one `def` count as the same.
     """
     if isinstance(item, (np.ndarray, np.generic)):
         return type(item), item.dtype, item.shape, item.tobytes()
@@ -134,11 +142,11 @@ def fingerprint(item: Any, by_code: bool = False) -> Any:
         return type(item), tuple([fingerprint(part, by_code) for part in item])
     if isinstance(item, dict):
         return dict, tuple([(key, fingerprint(part, by_code)) for key, part in item.items()])
-    if isinstance(item, (int, str, bytes, np.dtype, range, frozenset, type, types.MethodType)):
-        return type(item), item
-    if by_code and callable(item):
+    if by_code and callable(item) and not isinstance(item, type):
         function = item.func if isinstance(item, functools.partial) else item
         return getattr(function, "__code__", type(function))
+    if isinstance(item, (int, str, bytes, np.dtype, range, frozenset, type, types.MethodType)):
+        return type(item), item
     if getattr(getattr(item, "__dataclass_params__", None), "frozen", False):
         parts = [getattr(item, part.name) for part in fields(item)]
         return type(item), fingerprint(parts, by_code)

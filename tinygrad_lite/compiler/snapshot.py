@@ -6,12 +6,14 @@ import keyword
 import operator
 import pickle
 import types
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
-from tinygrad_lite.compiler.program import JitError, fingerprint
+from tinygrad_lite.compiler.program import JitError, Program, fingerprint
 from tinygrad_lite.compiler.source import Namespace
+from tinygrad_lite.core.value import Value
 
 MAX_CONDITIONS = 200_000
 MAX_ARRAY_BYTES = 64 * 2**20
@@ -32,16 +34,32 @@ def same_items(now: Any, then: list[Any]) -> bool:
     return all(map(operator.is_, now, then)) or all(map(same, now, then))
 
 
+def refill(container: Any, items: Any) -> None:
+    container.clear()
+    (container.extend if hasattr(container, "extend") else container.update)(items)
+
+
 class Snapshot:
     """Each `path` below is the user's own name for the thing, for messages."""
 
     def __init__(self) -> None:
         self.names = Namespace()
-        self.names.provide(same, "same")
-        self.names.provide(same_items, "same_items")
+        for helper in (same, same_items, refill):
+            self.names.provide(helper, helper.__name__)
         self.names.provide(pickle.dumps, "pickled")
-        self.conditions: dict[str, str] = {}
+        self.conditions: dict[str, str] = {}  # and the path of each
+        self.repairs: dict[str, str] = {}  # a statement that makes a condition true again
+        self.settings: dict[str, str] = {}  # the expression, where a condition holds one number
         self.generators: list[tuple[Any, bytes, str]] = []
+        self.values: dict[Value, str] = {}
+
+    def broken(self) -> Iterator[str]:
+        """The conditions that are no longer true."""
+        for condition in self.conditions:
+            with contextlib.suppress(AttributeError, LookupError, ValueError):
+                if eval(condition, self.names.objects):
+                    continue
+            yield condition
 
     def refuse_changes(self) -> None:
         """Call after running the function: a replay would not repeat a change that it made."""
@@ -51,32 +69,50 @@ class Snapshot:
                     f"jit: the function draws random numbers from `{path}`, and would replay the "
                     f"same draw for ever. {PASS_IT_IN}"
                 )
-        for condition, path in self.conditions.items():
-            with contextlib.suppress(AttributeError, LookupError, ValueError):
-                if eval(condition, self.names.objects):
-                    continue
-            raise changed(path)
+        for condition in self.broken():
+            raise changed(self.conditions[condition])
 
-    def add(self, condition: str, path: str) -> None:
+    def restore(self) -> None:
+        """Undo a trace's changes, so that no stand-in is left in the user's objects."""
+        for condition in self.broken():
+            with contextlib.suppress(AttributeError, LookupError, TypeError, ValueError):
+                exec(self.repairs.get(condition, ""), self.names.objects)
+
+    def assignments_to(self, later: "Snapshot") -> list[str]:
+        """Statements that lead from here to the present, if only numbers and flags have changed."""
+        if list(self.conditions.values()) != list(later.conditions.values()):
+            return []
+        statements = []
+        for condition in self.broken():
+            target = self.settings.get(condition)
+            if not target or not isinstance(new := eval(target, self.names.objects), IMMUTABLE):
+                return []
+            statements.append(f"{target} = {self.names.bind(new, 'new')}")
+        return statements
+
+    def add(self, condition: str, path: str, repair: str = "") -> None:
         self.conditions.setdefault(condition, path)
+        self.repairs[condition] = repair
         if len(self.conditions) > MAX_CONDITIONS:
             raise JitError(
                 f"jit: the function can reach more than {MAX_CONDITIONS:,} Python values, among "
                 f"them `{path}`. Pass data as arrays, in arguments."
             )
 
-    def hold(self, expression: str, item: Any, path: str) -> Any:
+    def hold(self, expression: str, item: Any, path: str, holder: Any = None) -> Any:
         """`expression` must go on giving `item`."""
         name = self.names.bind(item, "was")
         condition = f"{expression} is {name}"
         if isinstance(item, IMMUTABLE) and item is not None and type(item) is not bool:
             condition = f"({condition} or same({expression}, {name}))"
-        self.add(condition, path)
+        if isinstance(item, IMMUTABLE) and not isinstance(holder, types.MappingProxyType):
+            self.settings[condition] = expression
+        self.add(condition, path, f"{expression} = {name}")
         return item
 
     def hold_entry(self, holder: Any, key: Any, path: str) -> Any:
         text = repr(key) if type(key) in (str, int) else self.names.bind(key, "key")
-        return self.hold(f"{self.names.bind(holder, 'items')}[{text}]", holder[key], path)
+        return self.hold(f"{self.names.bind(holder, 'items')}[{text}]", holder[key], path, holder)
 
     def hold_attribute(self, owner: Any, name: str, path: str) -> Any:
         """Hold an attribute that the object itself stores. MISSING if it does not."""
@@ -84,8 +120,10 @@ class Snapshot:
         if isinstance(owner, type):
             return MISSING
         if isinstance(getattr(type(owner), name, None), types.MemberDescriptorType):  # a slot
-            slot = f"getattr({target}, {name!r}, {self.names.provide(MISSING, 'MISSING')})"
-            return self.hold(slot, getattr(owner, name, MISSING), path)
+            if hasattr(owner, name):
+                return self.hold(f"{target}.{name}", getattr(owner, name), path)
+            self.add(f"not hasattr({target}, {name!r})", path, f"del {target}.{name}")
+            return MISSING
         item = getattr(owner, "__dict__", {}).get(name, MISSING)
         if item is MISSING:
             return item
@@ -94,21 +132,39 @@ class Snapshot:
             return self.hold(f"{target}.{name}", item, path)
         return self.hold(f"{target}.__dict__[{name!r}]", item, path)
 
-    def hold_length(self, container: Any, path: str) -> None:
-        self.add(f"len({self.names.bind(container, 'items')}) == {len(container)}", path)
+    def hold_length(self, expression: str, container: Any, path: str) -> None:
+        self.add(f"len({expression}) == {len(container)}", path, self.refill(expression, container))
 
     def hold_attribute_count(self, owner: Any, path: str) -> None:
         """A new attribute may hide one of the class's."""
-        self.add(f"len({self.names.bind(owner, 'obj')}.__dict__) == {len(vars(owner))}", path)
+        self.hold_length(f"{self.names.bind(owner, 'obj')}.__dict__", vars(owner), path)
 
     def hold_items(self, container: Any, path: str) -> None:
+        now = self.names.bind(container, "items")
         if type(container) is list and len(container) <= 8:  # quicker than a call
-            self.hold_length(container, path)
+            self.hold_length(now, container, path)
             for at in range(len(container)):
                 self.hold_entry(container, at, path)
-        else:
-            now, then = self.names.bind(container, "items"), self.names.bind(list(container), "was")
-            self.add(f"same_items({now}, {then})", path)
+            return
+        views = {now: container}
+        if isinstance(container, Mapping):
+            views[f"{now}.values()"] = container.values()
+        tests = [f"same_items({x}, {self.names.bind(list(views[x]), 'was')})" for x in views]
+        self.add(" and ".join(tests), path, self.refill(now, container))
+
+    def refill(self, expression: str, container: Any) -> str:
+        items = dict(container) if isinstance(container, Mapping) else list(container)
+        return f"refill({expression}, {self.names.bind(items, 'was')})"
+
+    def hold_unread_values(self, program: Program) -> None:
+        """Code may use a Value's dtype or `requires_grad`, and never its numbers."""
+        read = {id(cell.owner) for cell in program.reads if cell.attribute == "_array"}
+        for value, path in self.values.items():
+            name = self.names.bind(value, "value")
+            if id(value) not in read:
+                self.add(f"{name}.dtype == {self.names.bind(value.dtype)}", path)
+            if value not in program.tracking:
+                self.add(f"{name}._tracked is {value._tracked}", path)
 
     def hold_shape(self, array: Any, path: str) -> None:
         self.add(f"{self.names.bind(array, 'array')}.shape == {array.shape}", path)
@@ -121,8 +177,9 @@ class Snapshot:
                 "call. Pass it as an argument, or hold it in tg.Value(..., requires_grad=False)."
             )
         self.hold_shape(array, path)
-        contents = self.names.bind(array.tobytes(), "contents")
-        self.add(f"{self.names.bind(array, 'array')}.tobytes() == {contents}", path)
+        name, was = self.names.bind(array, "array"), self.names.bind(array.tobytes(), "contents")
+        repair = f"{name}.flat = np.frombuffer({was}, {name}.dtype)"
+        self.add(f"{name}.tobytes() == {was}", path, repair)
 
     def hold_pickle(self, item: Any, path: str) -> None:
         with contextlib.suppress(pickle.PicklingError, TypeError, AttributeError):
@@ -136,5 +193,5 @@ class Snapshot:
 def changed(path: str) -> JitError:
     return JitError(
         f"jit: the function changes `{path}`, which a replay would not do. Return what you want "
-        "to keep, and count or store it outside."
+        "to keep, and count or store it outside. Or keep it in an nn.Buffer, and set its .data."
     )

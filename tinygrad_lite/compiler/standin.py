@@ -65,6 +65,7 @@ class StandIn(Operand):
     __bool__ = _refusal("`if`, `while` or bool()", _BRANCH)
     __index__ = __int__ = _refusal("int(), or use as an index or a size,", _INDEX)
     __float__ = __round__ = _refusal("float(), round() or a math function", _LOOK)
+    __hash__ = _refusal("use as a key, or in a set,", "Pass a Python int or a string.")
     __format__ = __repr__ = _refusal("printing or formatting", _LOOK)
     __reduce_ex__ = _refusal("copying or pickling", "Write x.copy().")
     item = tolist = tobytes = _refusal(".item() or .tolist()", _LOOK)

@@ -20,7 +20,6 @@ from tinygrad_lite.compiler.program import (
     fingerprint,
 )
 from tinygrad_lite.compiler.standin import StandIn, escaped
-from tinygrad_lite.core.backward import topological_order
 from tinygrad_lite.core.mode import Function, Observer, current_mode, using
 from tinygrad_lite.core.primitive import PYTHON_NUMBERS, Primitive
 from tinygrad_lite.core.value import Value, next_serial
@@ -40,7 +39,7 @@ class Tracer(Observer):
         self.program = Program(current_mode().recording)
         self.start = next_serial()  # older Values are state; younger ones belong to this call
         self.state: dict[tuple[int, str], Any] = {}  # what each cell holds by now
-        self.written: dict[tuple[int, str], Any] = {}
+        self.written: dict[tuple[int, str], Cell] = {}
         self.replaced: set[Value] = set()
         self.known: dict[Hashable, Any] = {}  # each constant and operation is recorded once
         self.refusal: JitError | None = None
@@ -81,13 +80,17 @@ class Tracer(Observer):
             return self.known[key]
 
         samples = [arg.sample if type(arg) is StandIn else arg for arg in args]
-        if op is uniform:
-            sample = np.random.default_rng(0).random(**_size(static))  # the seed is not spent
+        if op is uniform:  # the seed is not spent
+            sample = np.random.default_rng(0).random(static["shape"], static["dtype"])
         else:
             sample = op.forward(*samples, **static)
+            if all(node.constant is not None for node in nodes):  # state set earlier in this call
+                return StandIn(self, self.node_for(sample), sample)
         if type(sample) is np.ndarray and not sample.ndim:
             sample = sample[()]
         node = Node.like(sample, op, nodes, static)
+        if len(node.shape) > 2 and (op.elementwise or op.name == "fold"):
+            node.order = _memory_order(sample)
         result = simplify.rewrite(node, args)
         if result is None:
             result = StandIn(self, node, sample)
@@ -118,7 +121,7 @@ class Tracer(Observer):
         if isinstance(owner, Value):
             if owner in self.replaced:
                 raise AlsoCaptured(owner)
-            self.program.tracking[owner] = owner._tracked
+            self.program.tracking.setdefault(owner, owner._tracked)
         return id(owner), attribute
 
     def read(self, owner: Any, attribute: str) -> Any:
@@ -140,8 +143,13 @@ class Tracer(Observer):
             setattr(owner, attribute, new)
             return
         key = self.cell_key(owner, attribute)
-        self.state[key] = new
-        self.written[key] = Cell(owner, attribute, None if new is None else self.node_for(new))
+        if attribute == "_tracked":  # the engine reads this directly, so `finish` puts it back
+            owner._tracked = new
+            return
+        node = None if new is None else self.node_for(new)
+        if node and type(new) is np.ndarray:
+            new = StandIn(self, node, node.constant)  # or `p.grad[0] = 1` would go unseen
+        self.state[key], self.written[key] = new, Cell(owner, attribute, node)
 
     def stand_in_for(self, leaf: Any, pinned: set[Value]) -> Any:
         """Record one argument, and return what the function should get for it."""
@@ -152,6 +160,7 @@ class Tracer(Observer):
             argument.proxy._tracked, argument.proxy._grad = leaf._tracked, leaf._grad
             argument.proxy.name, argument.proxy._serial = leaf.name, leaf._serial
             self.replaced.add(leaf)
+            self.read(argument.proxy, "_array")  # so that its shape and dtype are checked
             return argument.proxy
         if type(leaf) in (float, np.ndarray) or isinstance(leaf, (np.number, np.bool_)):
             stand_in = self.new_input(leaf if type(leaf) is float else as_operand(leaf, "jit"))
@@ -159,16 +168,16 @@ class Tracer(Observer):
             return stand_in
         if hasattr(leaf, "__array__") and not isinstance(leaf, (Value, str, type)):
             self.refuse(f"a {type(leaf).__name__} cannot be an argument. Pass np.asarray(data).")
+        if isinstance(leaf, Value):
+            self.read(leaf, "_array")
         argument.static = leaf
         return leaf
 
     def result_for(self, leaf: Any) -> Result:
         if self.is_local(leaf):
             grad = None if leaf._grad is None or leaf._inputs else self.node_for(leaf._grad)
-            order = topological_order(leaf, since=self.start)
-            behind = tuple(value for value in order if not self.is_local(value))
             node = self.node_for(leaf._array)
-            return Result(node, None, type(leaf), leaf.name, leaf._tracked, leaf._op, grad, behind)
+            return Result(node, None, type(leaf), leaf.name, leaf._tracked, leaf._op, grad)
         if type(leaf) is StandIn or type(leaf) is np.ndarray:
             return Result(self.node_for(leaf))
         if leaf is None or isinstance(leaf, (Value, str, np.generic, *PYTHON_NUMBERS)):
@@ -178,9 +187,31 @@ class Tracer(Observer):
             "alone or in tuples, lists and dicts."
         )
 
+    def sources_of(self, results: list[Any]) -> tuple[Value, ...]:
+        """The tracked Values from outside the call that any of its results depends on."""
+        nodes = list(filter(self.is_local, results))
+        seen = set(nodes)
+        for node in filter(self.is_local, nodes):  # the list grows as we go
+            for parent in map(node._inputs.__getitem__, node._tracked_at):
+                if parent not in seen:
+                    seen.add(parent)
+                    nodes.append(parent)
+        return tuple(node for node in nodes if not self.is_local(node))
 
-def _size(static: dict[str, Any]) -> dict[str, Any]:
-    return {"size": static["shape"], "dtype": static["dtype"]}
+    def finish(self) -> None:
+        for value, tracked in self.program.tracking.items():
+            if value._tracked != tracked:
+                self.program.retracked[value], value._tracked = value._tracked, tracked
+        # The function, or NumPy, may have caught it and gone down a road that eager never takes.
+        if self.refusal:
+            raise self.refusal
+
+
+def _memory_order(array: Array) -> tuple[int, ...] | None:
+    """Images lie with their samples last. Buffers laid out alike save a transposing copy."""
+    if array.flags.c_contiguous:
+        return None
+    return tuple(sorted(range(array.ndim), key=lambda axis: -abs(array.strides[axis])))
 
 
 _call_rule = Primitive("rule", lambda *args, rule, **static: rule(*args, **static), custom=True)
@@ -194,17 +225,18 @@ def trace(
     program = tracer.program
     stand_ins = [tracer.stand_in_for(leaf, pinned) for leaf in leaves]
     args, kwargs = call = unflatten(structure, stand_ins)
-    with using(observer=tracer), np.errstate(all="ignore"):
-        returned, program.structure = flatten(function(*args, **kwargs))
-    if tracer.refusal:  # the function caught it, and went on down a road that eager never takes
-        raise tracer.refusal
+    try:
+        with using(observer=tracer), np.errstate(all="ignore"):
+            returned, program.structure = flatten(function(*args, **kwargs))
+    finally:
+        tracer.finish()
     leaves_after, structure_after = flatten(call)
     if structure_after != structure or list(map(id, leaves_after)) != list(map(id, stand_ins)):
         tracer.refuse("the function changes a list or dict that it is given. Return a new one.")
 
     program.results = [tracer.result_for(leaf) for leaf in returned]
     program.writes = list(tracer.written.values())
-    program.tracking = {value: value._tracked for value in program.tracking}
+    program.behind = tracer.sources_of(returned)
     simplify.drop_dead_code(program)
     tracer.known.clear()  # stand-ins point back at the tracer; free their samples now
     tracer.state.clear()

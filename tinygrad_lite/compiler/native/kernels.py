@@ -37,13 +37,18 @@ def _strides(node: Node, shape: tuple[int, ...], schedule: Schedule, is_output: 
     return [0] * (len(shape) - len(own)) + moving
 
 
+def _loop_order(shape: tuple[int, ...], strides: list[list[int]]) -> list[int]:
+    """For images, the order in which the first full-size operand lies in memory."""
+    axes = [axis for axis, length in enumerate(shape) if length > 1]
+    leader = next((each for each in strides if all(each[axis] for axis in axes)), None)
+    return sorted(axes, key=lambda axis: -abs(leader[axis])) if leader and len(axes) > 2 else axes
+
+
 def _merge_axes(shape: tuple[int, ...], strides: list[list[int]]) -> list[tuple[int, list[int]]]:
     """The length and strides of each loop. Axes that every operand steps through evenly are one."""
     loops: list[tuple[int, list[int]]] = []
-    for axis, length in enumerate(shape):
-        steps = [each[axis] for each in strides]
-        if length == 1:
-            continue
+    for axis in _loop_order(shape, strides):
+        length, steps = shape[axis], [each[axis] for each in strides]
         if loops and loops[-1][1] == [step * length for step in steps]:
             length *= loops.pop()[0]
         loops.append((length, steps))
@@ -91,7 +96,8 @@ class FusedLoop:
 
     def reduce(self, node: Node) -> None:
         (start, combine), moves = REDUCTIONS[node.name], self.moves[node]
-        size = f"n * {moves[0]}" if moves[0] else math.prod(node.shape)
+        count = math.prod(node.shape)
+        size = f"n * {moves[0]}" if self.lengths[0] * moves[0] == count else count
         fill = f"{self.pointers[node]}[i] = {formulas.number(start, node.dtype)}"
         self.setup += [f"for i in range({size}):", f"    {fill}"]
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tinygrad_lite.compiler.calls import forward_call
+from tinygrad_lite.compiler.calls import forward_call, may_be_view
 from tinygrad_lite.compiler.frame import Body, has_type, miss_unless
 from tinygrad_lite.compiler.native import kernels, toolchain
 from tinygrad_lite.compiler.native.memory import Layout, Workspace, nbytes
@@ -43,7 +43,7 @@ class Linker:
             node = cell.node
             if node is None or not node.shape or node.constant is not None or node in self.banked:
                 continue
-            is_own = node in self.schedule.position
+            is_own = node in self.schedule.position and not node.order
             self.banked[node] = node if is_own else self.schedule.copy_of(node, node.dtype)
             old = before.get((id(cell.owner), cell.attribute))
             if old and (old.shape, old.dtype) == (node.shape, node.dtype):
@@ -69,6 +69,11 @@ class Linker:
         given = [node for node in self.inputs if node in last_use and node not in self.homes]
         self.copied = [node for node in given if nbytes(node) <= MAX_COPIED_BYTES]
         self.borrowed = [node for node in given if nbytes(node) > MAX_COPIED_BYTES]
+        # A large result of NumPy's is read where it lies, too.
+        for node in [step.nodes[0] for step in schedule.steps if step.kind == "numpy"]:
+            if nbytes(node) > MAX_COPIED_BYTES and not (may_be_view(node) or node in self.homes):
+                self.borrowed.append(node)
+                self.variables[node] = self.names.fresh("v")
         for region, node in enumerate(self.borrowed, toolchain.FIRST_BORROWED):
             self.homes[node] = region, 0
         self.scratch = Layout()
@@ -139,7 +144,7 @@ class Linker:
             return self.inputs[node]
         root, offset, strides = self.schedule.view(node)
         text = self.array(root)
-        if root is not node:
+        if root is not node or node.order:
             size, dtype = node.dtype.itemsize, self.names.bind(node.dtype)
             steps = tuple(stride * size for stride in strides)
             text = f"np.ndarray({node.shape}, {dtype}, {text}, {offset * size}, {steps})"
@@ -161,8 +166,7 @@ class Linker:
             for step in run:
                 node = step.nodes[0]
                 if in_numpy:
-                    call = forward_call(node, list(map(self.in_python, node.args)), self.names)
-                    lines.append(f"{self.array(node)}[...] = {call}")
+                    lines += self.run_in_numpy(node)
                 elif step.kind == "product":
                     self.add_product(node, step.inputs)
                 else:
@@ -175,6 +179,21 @@ class Linker:
                 ]
         return lines
 
+    def run_in_numpy(self, node: Node) -> list[str]:
+        call = forward_call(node, list(map(self.in_python, node.args)), self.names)
+        if node.order:
+            call += f".transpose{node.order}"
+        if self.homes[node][0] >= toolchain.FIRST_BORROWED:
+            return self.borrow(node, call)
+        return [f"{self.array(node)}[...] = {call}"]
+
+    def borrow(self, node: Node, array: str) -> list[str]:
+        variable = self.variables[node]
+        return [
+            f"{variable} = np.ascontiguousarray({array})",
+            f"work.table[{self.homes[node][0]}] = {variable}.ctypes.data",
+        ]
+
     def kernel_for(self, step: Step) -> kernels.Kernel:
         if step.kind == "rows":
             return kernels.row_loop(step)
@@ -183,9 +202,8 @@ class Linker:
     def hand_over_inputs(self) -> list[str]:
         lines = [f"{self.array(node)}[()] = {self.inputs[node]}" for node in self.copied]
         for node in self.borrowed:
-            variable = self.inputs[node]
-            lines.append(f"{variable} = np.ascontiguousarray({variable})")
-            lines.append(f"work.table[{self.homes[node][0]}] = {variable}.ctypes.data")
+            if node in self.inputs:
+                lines += self.borrow(node, self.inputs[node])
         if not self.carried:
             return lines
         state = [self.inputs[old] for old in self.carried.values()]

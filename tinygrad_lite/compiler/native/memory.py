@@ -48,7 +48,7 @@ class Block:
         self.address = memory.ctypes.data + start
         self.arrays = tuple(
             [
-                np.ndarray(node.shape, node.dtype, memory, start + layout.offsets[node])
+                np.ndarray(node.stored_shape, node.dtype, memory, start + layout.offsets[node])
                 for node in shown
             ]
         )

@@ -27,7 +27,7 @@ MAX_BATCH = 4096  # matrices in one batched product
 
 
 class View(NamedTuple):
-    """Where a node's elements lie in the C-ordered array of `root`, counted in elements."""
+    """Where a node's elements lie in the array of `root`, counted in elements."""
 
     root: Node
     offset: int
@@ -77,7 +77,12 @@ class Schedule:
             self.add(node)
 
     def view(self, node: Node) -> View:
-        return self.views.get(node) or View(node, 0, c_strides(node.shape))
+        if node in self.views:
+            return self.views[node]
+        strides = c_strides(node.stored_shape)
+        if node.order:
+            strides = tuple(strides[node.order.index(axis)] for axis in range(len(strides)))
+        return View(node, 0, strides)
 
     def copy_of(self, node: Node, dtype: Any) -> Node:
         copy = Node(np.ndarray, node.shape, dtype, cast, (node,), {"dtype": dtype})
