@@ -67,7 +67,7 @@ def test_the_file_states_its_version_and_a_newer_one_is_refused(path):
     model = nn.Linear(1, 1)
     tg.save(model, path)
     with safetensors.safe_open(path, "numpy") as file:
-        assert file.metadata() == {"tinygrad_lite_format": "1"}
+        assert file.metadata()["tinygrad_lite_format"] == "1"
     safetensors.numpy.save_file(model.state_dict(), path, {"tinygrad_lite_format": "2"})
     with pytest.raises(ValueError, match=r"version 2.*Upgrade"):
         tg.load(model, path)
@@ -99,6 +99,7 @@ def bfloat16_file(content):
     [
         (lambda content: b"", "damaged"),
         (lambda content: content[:-3], "damaged"),
+        (lambda content: content[:-8] + bytes(8), "damaged: its numbers have changed"),
         (lambda content: content[:20], "damaged"),
         (lambda content: b"PK\3\4" + content, "not torch.save"),
         (bfloat16_file, "float32"),

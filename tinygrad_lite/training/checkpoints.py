@@ -3,6 +3,7 @@
 import os
 import shutil
 import uuid
+import zlib
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -14,6 +15,7 @@ from tinygrad_lite.optim import Optimizer
 Holder = TypeVar("Holder", bound=Module | Optimizer)
 
 VERSION_KEY, VERSION = "tinygrad_lite_format", "1"
+CHECKSUM_KEY = "tinygrad_lite_crc32"
 
 
 def save(model: Module | Optimizer, path: str | os.PathLike[str]) -> None:
@@ -34,7 +36,7 @@ def save(model: Module | Optimizer, path: str | os.PathLike[str]) -> None:
     if not target.parent.is_dir():
         raise FileNotFoundError(f"save: there is no folder {target.parent}; create it first")
 
-    content = serialize(state, {VERSION_KEY: VERSION})
+    content = serialize(state, {VERSION_KEY: VERSION, CHECKSUM_KEY: _checksum(state)})
     draft = target.with_name(f".{uuid.uuid4().hex}.partial")
     try:
         with draft.open("xb") as file:
@@ -73,13 +75,14 @@ def _read(path: Path) -> dict[str, Any]:
     path.open("rb").close()  # Python's errors say best why a file cannot be opened
     try:
         with safe_open(path, "numpy") as file:
-            version = (file.metadata() or {}).get(VERSION_KEY, VERSION)  # PyTorch's have none
+            metadata = file.metadata() or {}  # PyTorch's files have neither of our keys
+            version = metadata.get(VERSION_KEY, VERSION)
             if version != VERSION:
                 raise ValueError(
                     f"load: {path} has format version {version}, and this release reads version "
                     f"{VERSION}. Upgrade tinygrad-lite."
                 )
-            return {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+            state = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
     except SafetensorError as error:
         raise ValueError(
             f"load: {path} is damaged or not a safetensors file ({error}), so nothing was loaded. "
@@ -89,6 +92,20 @@ def _read(path: Path) -> dict[str, Any]:
         raise ValueError(
             f"load: {path} holds a dtype that NumPy lacks ({error}). Save it as float32."
         ) from None
+    if CHECKSUM_KEY in metadata and metadata[CHECKSUM_KEY] != _checksum(state):
+        raise ValueError(
+            f"load: {path} is damaged: its numbers have changed since it was saved, so nothing was "
+            f"loaded. If you edited it on purpose, remove {CHECKSUM_KEY} from its metadata."
+        )
+    return state
+
+
+def _checksum(state: dict[str, Any]) -> str:
+    """safetensors notices a damaged header or a short file, but not a change to the numbers."""
+    crc = 0
+    for name in sorted(state):
+        crc = zlib.crc32(state[name], crc)
+    return f"{crc:08x}"
 
 
 def _check_holder(caller: str, model: Any) -> None:
