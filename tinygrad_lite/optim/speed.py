@@ -44,7 +44,7 @@ def step_as_one(optimizer: Any, lr: float) -> bool:
     grads = [param._grad for param in params if param._tracked and param._grad is not None]
     if len(grads) < len(params) or not grads[0].shape:
         return False
-    memories = list(map(vars, optimizer.state))
+    memories: list[Any] = list(map(vars, optimizer.state))
     # The first column is the parameters' numbers, and each further one an item of their state.
     columns = [[param._array for param in params], *zip(*map(dict.values, memories), strict=True)]
     last = _last_step.get(optimizer)
