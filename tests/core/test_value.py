@@ -1,5 +1,6 @@
 """Making, changing and copying Values."""
 
+import contextlib
 import copy
 import pickle
 
@@ -217,7 +218,8 @@ def test_a_computed_values_data_is_read_only():
         y.data[0] = 5
     with pytest.raises(AttributeError, match="Change the leaves"):
         y.data = [5.0]
-    np.add.at(y.data, [0], 5)  # NumPy lets this one ignore the flag
+    with contextlib.suppress(ValueError):  # before 2.5, NumPy ignores the read-only flag here
+        np.add.at(y.data, [0], 5)  # NumPy lets this one ignore the flag
     y.backward()
     assert (x.grad[0], y.item()) == (1, 1)
 
