@@ -100,6 +100,15 @@ def compared():
     return attribute(one, lambda x: x * (2 if one == other else 3))
 
 
+def dict_as_attributes():
+    class Options(dict):
+        __dict__ = property(lambda self: self)
+        __getattr__ = dict.get
+
+    options = Options(scale=2)
+    return item(options, lambda x: x * options.scale, "scale")
+
+
 def user_module(name="settings"):
     module = sys.modules[name] = types.ModuleType(name)
     module.__file__ = f"{name}.py"
@@ -151,6 +160,7 @@ ROUTES = {
     "module": user_module,
     "module with a standard name": lambda: user_module("wave"),
     "length": sized,
+    "dict as attributes": dict_as_attributes,
     "equality": compared,
     "text": lambda: attribute(c := Slotted(), lambda x: x * int(f"{c}"[-2])),
     "user dict": lambda: item(c := collections.UserDict(a=2), lambda x: x * c["a"], "a"),

@@ -93,6 +93,19 @@ def test_python_floats_behave_as_python_floats(jit):
         compiled(x, 0.0)
 
 
+def test_every_operator_keeps_python_numbers_weak(jit):
+    def function(a, b):
+        return a // b, a % b, divmod(a, b), (a > b) + (a > b)
+
+    assert_same(jit(function)(7.0, 2.0), (3.0, 1.0, (3.0, 1.0), 2))
+    assert tg.jit(lambda a: ~(a > 0))(1.0) == -2
+
+
+@pytest.mark.parametrize("shape", [(1,), (1, 1)])
+def test_zero_times_infinity_in_a_product_is_nan(shape, jit):
+    assert np.isnan(jit(np.matmul)(np.full((2, 1), np.inf), np.zeros(shape))).all()
+
+
 def test_arguments_in_any_memory_layout(jit):
     def function(a):
         return a.T @ a[::-1] + a[::2, 1].sum(), a.T.reshape(-1)[::7]
@@ -155,6 +168,27 @@ def test_repeated_dead_and_constant_work_is_left_out():
     compiled = tg.jit(function)
     assert_same(compiled(np.ones(2)), function(np.ones(2)))
     assert [compiled.source.count(f"{name}(") for name in ("sin", "cos", "exp")] == [1, 0, 0]
+
+
+def test_a_long_loop_reuses_its_buffers():
+    def function(x):
+        h = x
+        for n in range(50):
+            h = np.where(x > n, h, x * n)
+        return h
+
+    compiled, x = tg.jit(function), np.arange(60.0)
+    assert_same(compiled(x), function(x))
+    assert "buffer2" in compiled.source and "buffer3" not in compiled.source
+
+
+def test_native_products_use_the_threads_of_numpys_blas():
+    if np.show_config("dicts")["Build Dependencies"]["blas"]["name"] != "scipy-openblas":
+        pytest.skip("this NumPy brings no BLAS of its own")
+    from tinygrad_lite.compiler.native import toolchain
+
+    scipys = toolchain.get_cython_function_address("scipy.linalg.cython_blas", "dgemm")
+    assert toolchain.gemm_address(np.dtype(float)) != scipys
 
 
 def test_a_training_step_is_one_native_call():

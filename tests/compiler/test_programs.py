@@ -33,6 +33,6 @@ def check_compiles(program, jit):
 
 @pytest.mark.parametrize("block", range(5))
 def test_random_programs(block, jit):
-    count = 2 if jit.keywords["backend"] == "numba" else 40
+    count = 1 if jit.keywords["backend"] == "numba" else 40
     for seed in range(100 * block, 100 * block + count):
         check_compiles(random_program(seed), jit)

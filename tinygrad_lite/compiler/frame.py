@@ -86,7 +86,7 @@ class Frame:
         body = backend(self.program, self.names, dict(self.variables))
         results = self.results(body)
         lines = [
-            *self.check_arguments(),
+            *self.check_call(),
             *self.read_state(body.checked),
             "",
             *body.lines,
@@ -98,21 +98,7 @@ class Frame:
             *body.closing,
             "return result",
         ]
-        unchanged = [*miss_unless(list(self.guards.conditions)), "return True"]
-        source = "\n".join(
-            [
-                "def run(arguments):",
-                *indent(lines),
-                "",
-                "",
-                "def unchanged():",
-                "    try:",
-                *indent(indent(unchanged)),
-                "    except (AttributeError, LookupError, ValueError):",
-                "        return MISS",
-                "",
-            ]
-        )
+        source = "\n".join(["def run(arguments):", *indent(lines), ""])
         self.names.run(source)
         return self.names.objects["run"], source + body.appendix
 
@@ -121,7 +107,7 @@ class Frame:
             item, "value" if isinstance(item, Value) else "obj"
         )
 
-    def check_arguments(self) -> list[str]:
+    def check_call(self) -> list[str]:
         names, conditions = self.names, []
         for argument, variable in zip(self.program.arguments, self.arguments, strict=True):
             if argument.node:
@@ -143,10 +129,11 @@ class Frame:
         for value, tracked in self.program.tracking.items():
             conditions.append(f"{'not ' * (not tracked)}{self.owner(value)}._tracked")
         return [
-            f"if len(arguments) != {len(self.arguments)} or unchanged() is MISS:",
+            "try:",
+            f"    {as_tuple(self.arguments)} = arguments",
+            *indent(miss_unless([*conditions, *self.guards.conditions])),
+            "except (AttributeError, LookupError, ValueError):",
             "    return MISS",
-            f"{as_tuple(self.arguments)} = arguments",
-            *miss_unless(conditions),
         ]
 
     def read_state(self, checked: set[Node]) -> list[str]:

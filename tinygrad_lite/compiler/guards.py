@@ -21,7 +21,7 @@ import numpy as np
 
 from tinygrad_lite.compiler.program import JitError
 from tinygrad_lite.compiler.reach import ANY_ATTRIBUTE, Link, reach_of
-from tinygrad_lite.compiler.snapshot import IMMUTABLE, MISSING, PASS_IT_IN, Snapshot, changed
+from tinygrad_lite.compiler.snapshot import IMMUTABLE, MISSING, Snapshot, changed
 from tinygrad_lite.compiler.standin import StandIn
 from tinygrad_lite.core.primitive import Primitive
 from tinygrad_lite.core.value import Value
@@ -30,7 +30,8 @@ from tinygrad_lite.ops.random import seed
 from tinygrad_lite.optim import Optimizer
 
 OURS = __name__.partition(".")[0]
-LIBRARIES = {OURS, "numpy", "scipy", "pandas", "numba"}
+# Their code is not looked into. Any other package's is, since it may hold the user's settings.
+LIBRARIES = {OURS, "numpy", "scipy", "pandas", "numba", "matplotlib", "tqdm", "IPython"}
 STANDARD_LIBRARY = os.path.dirname(os.__file__)
 GENERATORS = (random.Random, np.random.Generator, np.random.RandomState, np.random.BitGenerator)
 WRAPPERS = (
@@ -109,7 +110,10 @@ class Walk:
         if item is seed or isinstance(item, random.SystemRandom):
             raise JitError(f"jit: `{path}` would run only once. Call it outside the function.")
         if isinstance(item, Iterator) and not isinstance(item, io.IOBase):
-            raise JitError(f"jit: the iterator `{path}` would advance only once. {PASS_IT_IN}")
+            raise JitError(
+                f"jit: the function can reach the iterator `{path}`, which a replay would not "
+                "advance. Keep it outside, and pass each item as an argument."
+            )
         if isinstance(item, GENERATORS):
             self.snapshot.watch_generator(item, path)
         elif isinstance(item, types.FunctionType):

@@ -142,7 +142,8 @@ class Emitter:
         if node.name == "matmul":
             left, right = map(self.refer, node.args)
             quick = all(len(a.shape) <= 2 and a.dtype == node.dtype for a in node.args)
-            if quick and math.prod(node.shape) <= SMALL:
+            scales = any(math.prod(a.shape) == 1 for a in node.args)  # `dot` would make 0·∞ zero
+            if quick and not scales and math.prod(node.shape) <= SMALL:
                 return f"{left}.dot({right}"
             return f"{names.provide(np.matmul, 'matmul')}({left}, {right}"
         if (ufunc := ufunc_of(node)) is not None:
@@ -182,7 +183,7 @@ class Emitter:
                     args[at] = self.as_number(node.args[at], node) or f"{kind}({args[at]})"
             return CHOICES[name].format(*args, zero=self.names.number(node.kind(0)))
         ufunc = ufunc_of(node)
-        if ufunc is None:
+        if ufunc is None or (node.weak and node.op.forward not in SIGNS):
             return forward_call(node, args, self.names)
         if not node.weak:
             for at, dtype in enumerate(loop_dtypes(node)):

@@ -20,7 +20,6 @@ MAX_ARRAY_BYTES = 64 * 2**20
 
 IMMUTABLE = (int, float, complex, str, bytes, np.generic, np.dtype, range, slice, types.NoneType)
 MISSING = object()
-PASS_IT_IN = "Do that outside the compiled function, and pass the result as an argument."
 
 
 def same(now: Any, then: Any) -> bool:
@@ -67,7 +66,7 @@ class Snapshot:
             if pickle.dumps(generator) != state:
                 raise JitError(
                     f"jit: the function draws random numbers from `{path}`, and would replay the "
-                    f"same draw for ever. {PASS_IT_IN}"
+                    "same draw for ever. Draw outside it, and pass the result as an argument."
                 )
         for condition in self.broken():
             raise changed(self.conditions[condition])
@@ -128,7 +127,7 @@ class Snapshot:
         if item is MISSING:
             return item
         can_type = name.isascii() and name.isidentifier() and not keyword.iskeyword(name)
-        if can_type and inspect.getattr_static(owner, name) is item:
+        if can_type and inspect.getattr_static(owner, name, MISSING) is item:
             return self.hold(f"{target}.{name}", item, path)
         return self.hold(f"{target}.__dict__[{name!r}]", item, path)
 

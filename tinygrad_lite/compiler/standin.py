@@ -91,6 +91,12 @@ class StandIn(Operand):
             self.__setitem__()
         return False
 
+    def __invert__(self) -> Any:
+        return -1 - self if self.node.weak else np.invert(self)  # to Python, ~True is -2
+
+    def __divmod__(self, other: Any) -> Any:
+        return self // other, self % other
+
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
         if all(arg.__class__ in PYTHON_NUMBERS for arg in args):
             # Unlike an operator, a ufunc turns Python numbers into NumPy's.

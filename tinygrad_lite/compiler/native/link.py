@@ -116,6 +116,7 @@ class Linker:
         matrices = [self.schedule.as_matrix(arg, side) for side, arg in enumerate(inputs)]
         (*_, rows, inner), (*_, columns) = (shape for shape, _ in matrices)
         (a_order, a_step), (b_order, b_step) = (blas_layout(*each) or ("", 0) for each in matrices)
+        # Each is stored in 64 bits, and a little-endian machine may read just 32 or 8 of them.
         settings = [ord(b_order), ord(a_order), columns, rows, inner, b_step, a_step]
         *sizes, b_lead, a_lead = map(self.constant, settings)
         one, zero = (self.constant(node.dtype.type(number)) for number in (1, 0))

@@ -1,7 +1,9 @@
 """Everything that touches Numba: compiling one kernel, and the driver that calls them all."""
 
+import ctypes
 import functools
 import math
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -73,8 +75,17 @@ def driver() -> Callable[..., bool]:
     return numba.njit(words, nogil=True)(_drive).get_overload(words)  # type: ignore[no-any-return]
 
 
+@functools.cache
 def gemm_address(dtype: np.dtype[Any]) -> int:
+    """NumPy's own product, if its wheel shows it. Otherwise SciPy's.
+
+    The two wheels each bring a BLAS whose idle threads spin, so using both in turn can make a
+    step 80 times slower.
+    """
     name = "sgemm" if dtype == np.float32 else "dgemm"
+    core = ctypes.CDLL(sys.modules["numpy._core._multiarray_umath"].__file__)
+    if own := getattr(core, f"scipy_{name}_64_", None):
+        return ctypes.cast(own, ctypes.c_void_p).value or 0
     return int(get_cython_function_address("scipy.linalg.cython_blas", name))
 
 
