@@ -398,6 +398,14 @@ def test_a_value_whose_numbers_go_unread_is_still_guarded():
     assert_same(cast(np.ones(1)), (np.ones(1, "f"), False))
 
 
+def test_the_names_of_values_are_current():
+    w = Value(1.0, "w")
+    names = tg.jit(lambda v: [each.name for each in (v, w)])
+    assert [names(Value(1.0, name)) for name in "ab"] == [["a", "w"], ["b", "w"]]
+    w.named("u")
+    assert names(Value(1.0, "b")) == ["b", "u"]
+
+
 def test_changing_a_list_argument_is_refused():
     with pytest.raises(tg.JitError, match="changes a list"):
         tg.jit(lambda log, x: log.append(x))([], 1.0)

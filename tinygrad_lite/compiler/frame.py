@@ -116,6 +116,7 @@ class Frame:
                 kind = names.bind(type(argument.proxy), "kind")
                 conditions.append(f"type({variable}) is {kind} and not {variable}._inputs")
                 conditions.append(f"{variable}._op is {names.bind(argument.proxy._op, 'op')}")
+                conditions.append(f"{variable}.name == {names.bind(argument.proxy.name, 'name')}")
             else:
                 static, mark = names.bind(argument.static), names.bind(fingerprint(argument.static))
                 names.provide(fingerprint, "fingerprint")

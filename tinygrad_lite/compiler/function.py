@@ -150,7 +150,7 @@ class Compiled:
 
     def _count_trace(self) -> None:
         self.traces += 1
-        if self.traces == MAX_PROGRAMS + 1:
+        if self.traces == MAX_PROGRAMS + 1 and self._entries:
             guards = self._entries[0].guards
             causes = (f"`{guards.conditions[condition]}`" for condition in guards.broken())
             cause = next(causes, "a shape, or an argument such as a Python int,")

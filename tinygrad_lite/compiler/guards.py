@@ -95,7 +95,7 @@ class Walk:
                 return self.snapshot.hold_shape(item, path)
             if kind == "." and isinstance(item, types.ModuleType) and _is_library(item.__name__):
                 found = getattr(item, key, MISSING)
-            elif kind == "." and not isinstance(item, Value):
+            elif kind == "." and (key == "name" or not isinstance(item, Value)):
                 found = self.snapshot.hold_attribute(item, key, longer)
             elif kind == "[]" and _has_entry(item, key):
                 found = self.snapshot.hold_entry(item, key, longer)
@@ -208,6 +208,7 @@ class Walk:
         self.open_class(type(item), path, item)
         if isinstance(item, Value):
             self.snapshot.values[item] = path
+            self.open_attributes(item, ["name"] * ("name" in self.attributes), path)
         if stored is None or (isinstance(item, Value) and not stored):
             return
         used = self.used_by_library(item)
