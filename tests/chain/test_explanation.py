@@ -182,3 +182,31 @@ def test_the_manual_shows_what_its_first_example_prints(capsys):
     code, printed = re.search(r"```python\n(.*?)```\s+```text\n(.*?)```", manual, re.S).groups()
     exec(code, {})
     assert capsys.readouterr().out == printed
+
+
+def test_swapped_arguments_and_a_model_in_place_of_its_loss_are_refused(apple):
+    loss, x = apple
+    with pytest.raises(ValueError, match="swapped"):
+        tg.explain(x, loss)
+    with pytest.raises(TypeError, match="run the model first"):
+        tg.draw(nn.Linear(2, 2))
+
+
+def test_a_value_that_was_made_again_after_the_output_gets_a_note():
+    loss = Value(1.0, "x") * 2
+    assert "another Value of this name" in str(tg.explain(loss, Value(3.0, "x")))
+    assert "another Value" not in str(tg.explain(loss, Value(3.0, "u")))
+
+
+def test_linear_layers_on_sequences_read_as_they_do_on_rows():
+    model = nn.Sequential(nn.Linear(4, 5), nn.Tanh(), nn.Linear(5, 3, bias=False))
+    x = np.linspace(-1, 1, 48).reshape(2, 6, 4)
+    loss = (model(x) ** 2).sum()
+    story = tg.explain(loss, "0.weight", names=model)
+    assert "reshape" not in str(story)
+    assert "H₁ = tanh(Z₁), shape 2×6×5" in str(story)
+    assert "Z₂ = H₁·W₂ᵀ, shape 2×6×3" in str(story)
+    assert "∂L/∂H₁ = (∂L/∂Z₂)·W₂" in str(story)
+    loss.backward()
+    np.testing.assert_allclose(story.paths[0].contribution, model[0].weight.grad)
+    assert "reshape" in str(tg.explain(loss, "0.weight", names=model, expand=True))

@@ -115,3 +115,11 @@ def test_a_page_of_an_excerpt_counts_the_paths_through_what_it_omits(show):
     assert f"{2**200:,} paths" in page.inner_text("#panel")
     page.keyboard.press("ArrowRight")
     assert "omitted" in page.text_content("#omitted")
+
+
+def test_a_page_too_tall_to_fit_opens_on_the_value_asked_about(show):
+    h = Value(0.5, "x")
+    for turn in range(30):
+        h = h.tanh().named(f"h{turn}")
+    page = show(tg.draw(h, "h25", direction="TB"))
+    assert 0 < node(page, "h25").bounding_box()["y"] < page.viewport_size["height"]

@@ -40,13 +40,14 @@ class Formulas:
             return self._known[node]
         definition, derivatives = UNKNOWN, [UNKNOWN] * len(node.sources)
         if node.sources and sum(len(step._inputs) for step in node.steps) <= MOST_OPERANDS:
-            with using(observer=Writer()), np.errstate(all="ignore"):
-                definition, operands = self._forward(node)
+            writer = Writer(stacked=node.value in self.graph.names.stacked and self.graph.folded)
+            with using(observer=writer), np.errstate(all="ignore"):
+                definition, operands = self._forward(node, writer)
                 derivatives = self._backward(node, operands)
         self._known[node] = definition, derivatives
         return definition, derivatives
 
-    def _forward(self, node: Node) -> tuple[Term, dict[Value, Any]]:
+    def _forward(self, node: Node, writer: Writer) -> tuple[Term, dict[Value, Any]]:
         symbols = {source.value: _named(source) for source in node.sources}
         operands: dict[Value, Any] = {}
         for step in reversed(node.steps):
@@ -59,6 +60,8 @@ class Formulas:
             )
             if step._op.name == "linear" and not step._op.custom:  # better known by its insides
                 symbols[step] = step._op.forward(*args, **step._static)
+            elif writer.skips(step._op, args[0], step._data):
+                symbols[step] = Symbol(args[0].in_full(), step._data)
             else:
                 symbols[step] = write(step._op, args, step._static, step._data)
             operands[step] = (_named(node) if step is node.value else symbols[step]), args

@@ -15,6 +15,7 @@ from tinygrad_lite.core.backward import propagate, seed_for, send_back, topologi
 from tinygrad_lite.core.mode import using
 from tinygrad_lite.core.shares import Deferred
 from tinygrad_lite.core.value import Value
+from tinygrad_lite.nn.module import Module
 from tinygrad_lite.protocol.convert import Array
 
 # What a Value's rules run on: its result and its inputs.
@@ -56,6 +57,11 @@ class Graph:
     def __init__(
         self, output: Value, wrt: Any, names: Any, expand: bool, grad: Any, caller: str
     ) -> None:
+        if isinstance(output, Module):
+            raise TypeError(
+                f"{caller} shows a computation, so run the model first: "
+                f"tg.{caller}(loss_fn(model(X), y), names=model)"
+            )
         seed = seed_for(output, grad, caller)
         root = output
         if grad is not None:  # paths need one number to start from, so show the weighted sum
@@ -65,12 +71,13 @@ class Graph:
         order = topological_order(root)
         gradients = propagate(order, seed_for(root, None, caller))
         self.names = Names(order, names)
+        self.notes: list[str] = []
         targets = self._targets(wrt, order, caller)
+        self._check_unreached([x for x in targets if x not in gradients], output, order, caller)
 
         named = {value for value in order if value in self.names.given and value._inputs}
         named.update(self.names.letters)
         self.folded = not expand and bool(named - {output, root})
-        self.notes: list[str] = []
         if self.folded:
             leaves = {value for value in order if not value._inputs}
             steps = self._fold(order, named | leaves | {output, root, *targets})
@@ -118,6 +125,20 @@ class Graph:
         if not targets:
             raise ValueError(f"{caller}: wrt is empty. Leave it out, or give a tracked Value.")
         return list(dict.fromkeys(targets))
+
+    def _check_unreached(
+        self, unreached: list[Value], output: Value, order: list[Value], caller: str
+    ) -> None:
+        """Their gradient is 0, which is true, but in two cases hardly what was asked."""
+        if not unreached:
+            return
+        if output in topological_order(unreached[0]):
+            raise ValueError(
+                f"{caller}: wrt was computed from the output, so the two seem swapped. The result "
+                f"comes first, as in tg.{caller}(loss, wrt=x)."
+            )
+        if not {value.name for value in order}.isdisjoint(x.name for x in unreached if x.name):
+            self.notes.append("The output came from another Value of this name. Compute it again.")
 
     def _called(self, name: str, order: list[Value], caller: str) -> Value:
         given = self.names.given

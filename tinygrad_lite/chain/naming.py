@@ -13,6 +13,7 @@ import numpy as np
 
 from tinygrad_lite.chain.notation import SUBSCRIPT, SUPERSCRIPT
 from tinygrad_lite.core.value import Value
+from tinygrad_lite.nn.layers import Linear
 from tinygrad_lite.nn.module import Module
 
 LONGEST_SYMBOL = 60
@@ -22,6 +23,7 @@ PARAMETER_LETTERS = {"weight": "W", "bias": "b"}
 @dataclass(eq=False)
 class Layer:
     title: str
+    is_linear: bool
     parameters: dict[Value, str] = field(default_factory=dict)  # each with its attribute's name
 
 
@@ -32,6 +34,7 @@ class Names:
         self.given = {value: value.name for value in order if value.name}
         self.layers: dict[Value, Layer] = {}
         self.letters: dict[Value, str] = {}  # for the Values that enter and leave a layer
+        self.stacked: set[Value] = set()  # layers' results whose leading axes count as rows
         self.arrays: list[tuple[str, Any]] = []  # the constant arrays that have a symbol
         self._in_graph = set(order)
         if isinstance(given, Module):
@@ -70,7 +73,9 @@ class Names:
 
     def _read_module(self, model: Module, prefix: str) -> None:
         layers = {
-            path: Layer(printable(f"{prefix}{path}: {type(module).__name__}"))
+            path: Layer(
+                printable(f"{prefix}{path}: {type(module).__name__}"), type(module) is Linear
+            )
             for path, module in model.named_modules()
             if path
         }
@@ -101,6 +106,7 @@ class Names:
             layer = self.layers[parameters[0]]
             if layer not in met:
                 for source in parents(value):
+                    source = _unflattened(source) if layer.is_linear else source
                     if source._inputs and source not in origin:
                         self.letters.setdefault(source, "H")
             met.setdefault(layer, set()).update(parameters)
@@ -109,13 +115,19 @@ class Names:
                 del met[layer]
 
     def _follow_rearranging(self, value: Value) -> None:
-        """A convolution works on a flat matrix, and ends only when that is an image again."""
-        if value._op and value._inputs and value._op.name in ("reshape", "transpose"):
-            flat = value._inputs[0]
-            layer = self.layers.get(flat) if self.letters.get(flat) == "Z" else None
-            if layer and value.ndim >= max(p.ndim for p in layer.parameters) > 2:
-                self.letters[value] = self.letters.pop(flat)
-                self.layers[value] = self.layers.pop(flat)
+        """A layer that works on a flat matrix ends only when that is images or sequences again."""
+        if not (value._op and value._inputs and value._op.name in ("reshape", "transpose")):
+            return
+        flat = value._inputs[0]
+        if self.letters.get(flat) != "Z":
+            return
+        layer = self.layers[flat]
+        if layer.is_linear and is_rows_of(flat.shape, value.shape):
+            self.stacked.add(value)
+        elif not value.ndim >= max(parameter.ndim for parameter in layer.parameters) > 2:
+            return
+        self.letters[value] = self.letters.pop(flat)
+        self.layers[value] = self.layers.pop(flat)
 
     def assign(self, value: Value, is_output: bool) -> tuple[str, str]:
         """The name and the symbol of a Value that is shown. Call it once for each, in order."""
@@ -166,6 +178,17 @@ class Names:
             symbol = letter + str(self._counts[letter]).translate(SUBSCRIPT)
         self._taken.add(symbol)
         return symbol
+
+
+def is_rows_of(flat: tuple[int, ...], stack: tuple[int, ...]) -> bool:
+    """Does a reshape between these shapes do no more than join the leading axes?"""
+    return len(flat) == 2 < len(stack) and flat[-1] == stack[-1]
+
+
+def _unflattened(value: Value) -> Value:
+    is_reshape = value._op and value._inputs and value._op.name == "reshape"
+    stack: Value = value._inputs[0] if is_reshape else value
+    return stack if is_rows_of(value.shape, stack.shape) else value
 
 
 def parents(value: Value) -> list[Value]:

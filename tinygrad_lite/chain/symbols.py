@@ -12,6 +12,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from tinygrad_lite.chain import terms
+from tinygrad_lite.chain.naming import is_rows_of
 from tinygrad_lite.chain.terms import UNKNOWN, Term
 from tinygrad_lite.core.mode import Observer
 from tinygrad_lite.core.primitive import Primitive
@@ -78,12 +79,25 @@ class Symbol(Operand):
 
 
 class Writer(Observer):
-    """Computes each operation of a rule as usual, and writes down its formula."""
+    """Computes each operation of a rule as usual, and writes down its formula.
+
+    With `stacked`, leading axes count as rows, so joining and parting them goes unwritten.
+    """
+
+    def __init__(self, stacked: bool) -> None:
+        self.stacked = stacked
+
+    def skips(self, op: Primitive, operand: Any, data: Array) -> bool:
+        if not self.stacked or op.custom or op.name != "reshape":
+            return False
+        return is_rows_of(*sorted((operand.shape, data.shape), key=len))
 
     def apply(self, op: Primitive, args: tuple[Any, ...], static: dict[str, Any]) -> Any:
         data = op.forward(*(x._data if isinstance(x, Symbol) else x for x in args), **static)
         if not any(isinstance(x, Symbol) for x in args):
             return data
+        if self.skips(op, args[0], data):
+            return Symbol(args[0].in_full(), data)
         if op.name in ("add", "bitwise_or") and _is_idle_guard(args[1]):
             return write(positive, args[:1], static, data)
         if op.name == "not_equal" and np.all(data):  # a guard too, as in `slope * (x != 0)`
