@@ -162,3 +162,34 @@ def test_the_seed_fixes_initial_weights():
 def test_pytorch_spellings_fail_with_ours(call, remedy):
     with pytest.raises((AttributeError, TypeError), match=remedy):
         call()
+
+
+def test_a_parameter_or_buffer_is_not_replaced_by_something_that_would_go_unsaved():
+    layer = nn.BatchNorm1d(2)
+    names = list(layer.state_dict())
+    for name in ("weight", "running_mean"):
+        for new in (np.zeros(2), getattr(layer, name) * 0.9):
+            with pytest.raises(TypeError, match=rf"set \.{name}\.data"):
+                setattr(layer, name, new)
+    layer.weight = nn.Parameter([3.0, 4.0])
+    assert list(layer.state_dict()) == names
+    assert layer.state_dict()["weight"].tolist() == [3, 4]
+
+
+@pytest.mark.parametrize("kind", [nn.ReLU, nn.Softmax, nn.MSELoss, nn.CrossEntropyLoss])
+def test_a_class_that_is_called_on_data_says_to_build_it_first(kind):
+    with pytest.raises(TypeError, match="Build it first"):
+        kind(nn.Linear(2, 2)(np.ones((1, 2))))
+
+
+def test_a_layer_without_settings_refuses_them():
+    with pytest.raises(TypeError, match="inplace"):
+        nn.ReLU(inplace=True)
+
+
+def test_a_model_takes_the_same_table_of_mixed_columns_as_fit():
+    pd = pytest.importorskip("pandas")
+    table, layer = pd.DataFrame({"dose": [0.5, 2.0], "kind": ["a", "b"]}), nn.Linear(3, 1)
+    assert layer(pd.get_dummies(table)).tolist() == layer([[0.5, 1, 0], [2, 0, 1]]).tolist()
+    with pytest.raises(TypeError, match="column 'kind'"):
+        layer(table)

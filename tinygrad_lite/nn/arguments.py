@@ -40,11 +40,27 @@ def floats(owner: Any, x: Any, like: Array = None) -> Array:
     if isinstance(x, Value):
         if x._tracked or x.dtype.kind == "f":
             return x
+    elif hasattr(x, "iloc"):
+        x = from_table(title(owner), x)
     else:
         x = as_operand(x, title(owner))
     if like is None:
         return x if x.dtype.kind == "f" else x.astype(np.float64)
     return x if x.dtype == like.dtype else x.astype(like.dtype)
+
+
+def from_table(where: str, table: Any) -> Array:
+    """The numbers of a DataFrame or a Series. Columns of mixed types become floats."""
+    array = np.asarray(table)
+    if array.dtype != object:
+        return as_operand(array, where)
+    kinds = table.dtypes.items() if table.ndim == 2 else [(table.name, table.dtype)]
+    if text := [name for name, dtype in kinds if dtype.kind not in "fiub"]:
+        raise TypeError(
+            f"{where}: column {text[0]!r} does not hold numbers. Encode it with "
+            "pd.get_dummies or pd.factorize, or drop it."
+        )
+    return table.to_numpy(dtype=float, na_value=np.nan)
 
 
 def all_index(numbers: Array, length: int) -> bool:

@@ -55,6 +55,29 @@ class Module:
 
     training: bool = True
 
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        is_built_in = cls.__module__.startswith("tinygrad_lite.")
+        if is_built_in and args and isinstance(args[0], Value) and args[0]._tracked:
+            raise TypeError(
+                f"nn.{cls.__name__} is a class. Build it first, and then call it on the data: "
+                f"nn.{cls.__name__}(settings)(data)"
+            )
+        return super().__new__(cls)
+
+    def __init__(self) -> None:  # beside a __new__, object's own would ignore stray arguments
+        super().__init__()
+
+    def __setattr__(self, name: str, new: Any) -> None:
+        held = vars(self).get(name)
+        stays = new is None or is_parameter(new) or isinstance(new, (Buffer, Module))
+        if isinstance(held, (Parameter, Buffer)) and not stays:
+            raise TypeError(
+                f"{type(self).__name__}.{name} is a {type(held).__name__}, and its replacement "
+                f"would be neither trained nor saved. To change its numbers, set .{name}.data. "
+                "To replace it on purpose, `del` it first."
+            )
+        super().__setattr__(name, new)
+
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         raise NotImplementedError(f"{type(self).__name__} needs a forward(self, x) method")
 

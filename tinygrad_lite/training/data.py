@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tinygrad_lite.core.value import Value
-from tinygrad_lite.nn.arguments import real, whole
+from tinygrad_lite.nn.arguments import from_table, real, whole
 from tinygrad_lite.ops.random import generator
 from tinygrad_lite.protocol.convert import Array, as_operand
 
@@ -86,14 +86,8 @@ def as_columns(caller: str, arrays: Sequence[Any]) -> list[Array]:
 def as_array(where: str, data: Any) -> Array:
     if isinstance(data, Value):
         return data.numpy()
-    if hasattr(data, "iloc") and np.asarray(data).dtype == object:  # pandas, with mixed types
-        kinds = data.dtypes.items() if data.ndim == 2 else [(data.name, data.dtype)]
-        if text := [name for name, dtype in kinds if dtype.kind not in "fiub"]:
-            raise TypeError(
-                f"{where}: column {text[0]!r} does not hold numbers. Encode it with "
-                "pd.get_dummies or pd.factorize, or drop it."
-            )
-        return data.to_numpy(dtype=float, na_value=np.nan)
+    if hasattr(data, "iloc"):
+        return from_table(where, data)
     try:
         return as_operand(data, where)
     except TypeError:
