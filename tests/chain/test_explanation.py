@@ -89,10 +89,12 @@ def test_a_layer_is_found_however_many_operations_it_takes():
     assert story.paths[0].names == ("0.weight", "Z₁", "H₁", "Z₂", "L")
 
 
-def test_a_convolution_ends_as_an_image():
-    model = nn.Sequential(nn.Conv2d(1, 2, 3), nn.ReLU())
+def test_a_convolution_starts_and_ends_as_an_image():
+    model = nn.Sequential(nn.Conv2d(1, 2, 3), nn.ReLU(), nn.Conv2d(2, 3, 2))
     text = str(tg.explain(model(np.ones((5, 1, 8, 8))).sum(), names=model))
-    assert "Z₁ = f(W₁, b₁), shape 5×2×6×6" in text
+    assert "Z₁ = Conv2d(W₁, b₁), shape 5×2×6×6" in text
+    assert "H₁ = relu(Z₁), shape 5×2×6×6" in text
+    assert "Z₂ = Conv2d(H₁, W₂, b₂), shape 5×3×5×5" in text
 
 
 def test_an_output_with_several_elements_takes_grad():

@@ -42,7 +42,8 @@ class Equations:
         if self._is_short(term := self.formulas.definition(node)):
             sides.append(self.write.formula(term))
         elif node.sources and node.value._op:
-            function = self.write.function("f" if node.steps[1:] else node.value._op.name)
+            whole = node.layer.kind.__name__ if node.layer else "f"
+            function = self.write.function(whole if node.steps[1:] else node.value._op.name)
             inputs = (self.write.name(x.symbol if x else "…") for x in abridged(node.sources, 6))
             sides.append(function + self.write.bracket.format(", ".join(inputs)))
         return sides

@@ -13,6 +13,7 @@ import numpy as np
 
 from tinygrad_lite.chain.notation import SUBSCRIPT, SUPERSCRIPT
 from tinygrad_lite.core.value import Value
+from tinygrad_lite.nn.images import Conv2d
 from tinygrad_lite.nn.layers import Linear
 from tinygrad_lite.nn.module import Module
 
@@ -23,7 +24,7 @@ PARAMETER_LETTERS = {"weight": "W", "bias": "b"}
 @dataclass(eq=False)
 class Layer:
     title: str
-    is_linear: bool
+    kind: type[Module]
     parameters: dict[Value, str] = field(default_factory=dict)  # each with its attribute's name
 
 
@@ -74,7 +75,7 @@ class Names:
     def _read_module(self, model: Module, prefix: str) -> None:
         layers = {
             path: Layer(
-                printable(f"{prefix}{path}: {type(module).__name__}"), type(module) is Linear
+                printable(f"{prefix}{path}: {type(module).__name__}"), type(module)
             )
             for path, module in model.named_modules()
             if path
@@ -105,9 +106,9 @@ class Names:
                 continue
             layer = self.layers[parameters[0]]
             if layer not in met:
-                for source in parents(value):
-                    source = _unflattened(source) if layer.is_linear else source
-                    if source._inputs and source not in origin:
+                data = (_as_it_entered(x, layer) for x in parents(value) if x not in origin)
+                for source in data:
+                    if source._inputs:
                         self.letters.setdefault(source, "H")
             met.setdefault(layer, set()).update(parameters)
             if met[layer] >= layer.parameters.keys():
@@ -122,7 +123,7 @@ class Names:
         if self.letters.get(flat) != "Z":
             return
         layer = self.layers[flat]
-        if layer.is_linear and is_rows_of(flat.shape, value.shape):
+        if layer.kind is Linear and is_rows_of(flat.shape, value.shape):
             self.stacked.add(value)
         elif not value.ndim >= max(parameter.ndim for parameter in layer.parameters) > 2:
             return
@@ -185,10 +186,14 @@ def is_rows_of(flat: tuple[int, ...], stack: tuple[int, ...]) -> bool:
     return len(flat) == 2 < len(stack) and flat[-1] == stack[-1]
 
 
-def _unflattened(value: Value) -> Value:
-    is_reshape = value._op and value._inputs and value._op.name == "reshape"
-    stack: Value = value._inputs[0] if is_reshape else value
-    return stack if is_rows_of(value.shape, stack.shape) else value
+def _as_it_entered(value: Value, layer: Layer) -> Value:
+    """A layer's input as the user knows it, before the layer laid it out as a matrix."""
+    if not (value._op and value._inputs and value._op.name == "reshape"):
+        return value
+    before: Value = value._inputs[0]
+    if layer.kind is Conv2d and before._inputs:
+        return parents(before)[0]  # the images that were cut into windows
+    return before if layer.kind is Linear and is_rows_of(value.shape, before.shape) else value
 
 
 def parents(value: Value) -> list[Value]:
