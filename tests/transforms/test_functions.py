@@ -260,3 +260,12 @@ def test_the_hessian_of_a_masked_entropy():
 def test_a_mistake_is_explained(mistake, words):
     with pytest.raises((TypeError, ValueError), match=words):
         mistake()
+
+
+def test_columns_that_pandas_would_align_are_not_paired_by_position():
+    x = pytest.importorskip("pandas").Series([1.0, 2.0, 3.0])
+    slope = tg.grad(lambda w, x, y: ((w * x - y) ** 2).sum())
+    with pytest.raises(ValueError, match="same row labels in different orders"):
+        slope(1.0, x, x[::-1])
+    assert slope(1.0, x, x) == slope(1.0, x[::-1], x[::-1]) == 0
+    assert slope(1.0, x, x[::-1].to_numpy()) == 8

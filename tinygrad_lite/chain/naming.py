@@ -74,9 +74,7 @@ class Names:
 
     def _read_module(self, model: Module, prefix: str) -> None:
         layers = {
-            path: Layer(
-                printable(f"{prefix}{path}: {type(module).__name__}"), type(module)
-            )
+            path: Layer(printable(f"{prefix}{path}: {type(module).__name__}"), type(module))
             for path, module in model.named_modules()
             if path
         }

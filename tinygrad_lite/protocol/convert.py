@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from tinygrad_lite.protocol.operand import Operand
+from tinygrad_lite.protocol.tables import meet_table
 
 # A NumPy array or scalar, a Python number, or an Operand that stands in for one.
 Array = Any
@@ -26,6 +27,8 @@ def as_operand(data: Any, where: str) -> Array:
                 f"{where}: a {type(data).__name__} has arithmetic of its own, which would be lost. "
                 "Pass a plain array, from np.asarray(matrix) or masked.filled(0)."
             )
+        if hasattr(data, "iloc"):
+            meet_table(where, data)
     try:
         array = np.asarray(data)
     except ValueError as error:

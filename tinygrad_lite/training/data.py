@@ -10,6 +10,7 @@ from tinygrad_lite.core.value import Value
 from tinygrad_lite.nn.arguments import from_table, real, whole
 from tinygrad_lite.ops.random import generator
 from tinygrad_lite.protocol.convert import Array, as_operand
+from tinygrad_lite.protocol.tables import refuse_reordered
 
 
 def split(*arrays: Any, test: float = 0.2, seed: int | None = None) -> tuple[Any, Any]:
@@ -74,11 +75,7 @@ def as_columns(caller: str, arrays: Sequence[Any]) -> list[Array]:
         )
     labels = [array.index for array in arrays if hasattr(array, "iloc")]
     for other in labels[1:]:
-        if not other.equals(labels[0]) and other.sort_values().equals(labels[0].sort_values()):
-            raise ValueError(
-                f"{caller}: the tables have the same row labels in different orders, and rows are "
-                "paired by position. Align them with y.loc[X.index], or pass y.to_numpy()."
-            )
+        refuse_reordered(caller, labels[0], other)
     # Rows are picked at every step, and `take` would copy the whole of any other layout each time.
     return [np.ascontiguousarray(column) for column in columns]
 

@@ -8,6 +8,7 @@ import numpy as np
 from tinygrad_lite.core.mode import current_mode, using
 from tinygrad_lite.core.value import Value, next_serial
 from tinygrad_lite.protocol.convert import Array, as_operand, private_copy
+from tinygrad_lite.protocol.tables import labels_met
 from tinygrad_lite.trees import flatten, unflatten
 
 Argnums = int | tuple[int, ...]
@@ -43,8 +44,12 @@ class Call:
 
         self._dependent = {node._serial for node in self.inputs}
         self._independent: set[int] = set()  # serial numbers, which keep no graph alive
-        with using(recording=True, on_exit=self._refuse_exit):
-            leaves, self.out_structure = flatten(function(*arguments, **kwargs))
+        outer_labels = labels_met.set({})
+        try:
+            with using(recording=True, on_exit=self._refuse_exit):
+                leaves, self.out_structure = flatten(function(*arguments, **kwargs))
+        finally:
+            labels_met.reset(outer_labels)
         self.outputs = [self._output(leaf) for leaf in leaves]
 
     def _positions(self, argnums: Argnums, count: int) -> list[int]:
