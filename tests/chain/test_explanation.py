@@ -209,6 +209,7 @@ def test_linear_layers_on_sequences_read_as_they_do_on_rows():
     assert "H₁ = tanh(Z₁), shape 2×6×5" in str(story)
     assert "Z₂ = H₁·W₂ᵀ, shape 2×6×3" in str(story)
     assert "∂L/∂H₁ = (∂L/∂Z₂)·W₂" in str(story)
+    assert "∂L/∂b₁ = sum(∂L/∂Z₁, axis=(0, 1))" in str(tg.explain(loss, names=model))
     loss.backward()
     np.testing.assert_allclose(story.paths[0].contribution, model[0].weight.grad)
     assert "reshape" in str(tg.explain(loss, "0.weight", names=model, expand=True))

@@ -40,7 +40,8 @@ class Formulas:
             return self._known[node]
         definition, derivatives = UNKNOWN, [UNKNOWN] * len(node.sources)
         if node.sources and sum(len(step._inputs) for step in node.steps) <= MOST_OPERANDS:
-            writer = Writer(stacked=node.value in self.graph.names.stacked and self.graph.folded)
+            stacked = self.graph.folded and node.value in self.graph.names.stacked
+            writer = Writer(row_axes=tuple(range(node.data.ndim - 1)) if stacked else ())
             with using(observer=writer), np.errstate(all="ignore"):
                 definition, operands = self._forward(node, writer)
                 derivatives = self._backward(node, operands)

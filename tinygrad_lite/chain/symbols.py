@@ -81,14 +81,14 @@ class Symbol(Operand):
 class Writer(Observer):
     """Computes each operation of a rule as usual, and writes down its formula.
 
-    With `stacked`, leading axes count as rows, so joining and parting them goes unwritten.
+    `row_axes` are leading axes that count as rows, so joining and parting them goes unwritten.
     """
 
-    def __init__(self, stacked: bool) -> None:
-        self.stacked = stacked
+    def __init__(self, row_axes: tuple[int, ...]) -> None:
+        self.row_axes = row_axes
 
     def skips(self, op: Primitive, operand: Any, data: Array) -> bool:
-        if not self.stacked or op.custom or op.name != "reshape":
+        if not self.row_axes or op.custom or op.name != "reshape":
             return False
         return is_rows_of(*sorted((operand.shape, data.shape), key=len))
 
@@ -98,6 +98,8 @@ class Writer(Observer):
             return data
         if self.skips(op, args[0], data):
             return Symbol(args[0].in_full(), data)
+        if self.row_axes and op.name == "sum":  # over the rows, for the bias
+            static = {**static, "axis": self.row_axes}
         if op.name in ("add", "bitwise_or") and _is_idle_guard(args[1]):
             return write(positive, args[:1], static, data)
         if op.name == "not_equal" and np.all(data):  # a guard too, as in `slope * (x != 0)`
