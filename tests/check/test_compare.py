@@ -82,3 +82,15 @@ def test_a_value_from_another_forward_pass_is_refused():
         tg.compare_gradients(x * 2, {(x * 2).named("stale"): 1.0})
     with pytest.raises(TypeError, match="each key is a Value"):
         tg.compare_gradients(x * 2, {"x": 2.0})
+
+
+def test_a_key_may_be_a_name_that_one_value_has():
+    x = Value(3.0, "x")
+    square = x * x
+    marks = tg.compare_gradients(2 * square, {"square": 2, "x": -12}, names={"square": square})
+    assert [(step.name, step.status) for step in marks.steps] == [
+        ("square", "right"),
+        ("x", "wrong"),
+    ]
+    with pytest.raises(TypeError, match="just one"):
+        tg.compare_gradients(x * Value(1.0, "x"), {"x": 1})

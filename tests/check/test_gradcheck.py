@@ -326,3 +326,13 @@ def test_it_works_under_no_grad_and_on_compiled_functions():
 def test_bad_calls_name_the_remedy(call, message):
     with pytest.raises((TypeError, ValueError, IndexError), match=message):
         call()
+
+
+def test_inputs_in_one_tuple_get_the_spelling_to_use():
+    with pytest.raises(TypeError, match=r"write gradcheck\(f, x, w\)"):
+        tg.gradcheck(lambda a, b: a * b, (Value(1.0), Value(2.0)))
+
+
+def test_labels_among_the_inputs_get_advice():
+    with pytest.raises(tg.GradcheckError, match="checks integer inputs as floats"):
+        tg.gradcheck(nn.CrossEntropyLoss(), np.eye(3), np.array([0, 2, 1]))

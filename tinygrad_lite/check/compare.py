@@ -60,13 +60,13 @@ class Comparison:
 @np.errstate(all="ignore")
 def compare_gradients(
     output: Value,
-    by_hand: Mapping[Value, Any],
+    by_hand: Mapping[Any, Any],
     *,
     grad: Any = None,
     names: Mapping[str, Any] | Module | None = None,
     rtol: float = 1e-5,
 ) -> Comparison:
-    """Mark `{value: its gradient, ...}` against the engine's backward pass, changing nothing.
+    """Mark `{a Value or its name: its gradient, ...}` against the engine's, changing nothing.
 
     grad   the gradient that arrives at an `output` of several elements
     names  a dict such as `locals()`, or a Module, for Values that have no name
@@ -75,8 +75,9 @@ def compare_gradients(
     seed = seed_for(output, grad, "compare_gradients")
     order = topological_order(output)
     named = names.named_parameters() if isinstance(names, Module) else (names or {}).items()
-    labels = {value: value.name or name for name, value in named if isinstance(value, Value)}
-    claims = _claims(by_hand, set(order), labels)
+    given = {name: value for name, value in named if isinstance(value, Value)}
+    labels = {value: value.name or name for name, value in given.items()}
+    claims = _claims(by_hand, set(order), given, labels)
 
     right = _backward(order, seed, lambda node, total: total)
     # Jiggling every gradient shows how much rounding each is open to, cancellation included.
@@ -130,13 +131,24 @@ def compare_gradients(
     return Comparison(steps)
 
 
-def _claims(by_hand: Any, graph: set[Value], labels: dict[Value, str]) -> dict[Value, Array]:
+def _claims(
+    by_hand: Any, graph: set[Value], given: dict[str, Value], labels: dict[Value, str]
+) -> dict[Value, Array]:
     if not (isinstance(by_hand, Mapping) and by_hand):
         raise TypeError("compare_gradients takes a dict from Values to gradients: {w: dw, b: db}")
+    called: dict[str, Value | None] = {}
+    for node in graph:
+        if node.name:
+            called[node.name] = None if node.name in called else node  # a shared name is no key
+    called.update(given)
     claims = {}
-    for number, (value, claim) in enumerate(by_hand.items(), 1):
+    for number, (key, claim) in enumerate(by_hand.items(), 1):
+        value = called.get(key, key)
         if not isinstance(value, Value):
-            raise TypeError(f"compare_gradients: each key is a Value itself, not {value!r}")
+            raise TypeError(
+                f"compare_gradients: each key is a Value, or the name of just one, not {key!r}. "
+                "For the names of variables, pass names=locals()."
+            )
         name = labels.setdefault(value, value.name or f"entry {number}")
         if value not in graph:
             raise ValueError(

@@ -54,14 +54,17 @@ def gradcheck(
         raise ValueError(f"gradcheck: order is 1 or more, and 1 with grads=, but got {order}")
     if grad is not None and grads is None:
         raise TypeError("gradcheck: grad= weights the output for grads=. Did you mean grads=[...]?")
+    if len(inputs) == 1 and type(inputs[0]) is tuple and Value in map(type, inputs[0]):
+        raise TypeError("gradcheck(f, (x, w)) is PyTorch's spelling; write gradcheck(f, x, w)")
     subject = subject_of(f, inputs, wrt, grads)
+    has_integers = any(
+        np.asarray(x).dtype.kind in "iu" for x in inputs if type(x) in (int, np.ndarray)
+    )
     with left_as_found(f, wrt), np.errstate(all="ignore"):
         try:
             report, reached = check(subject, grad), 1
         except (IndexError, TypeError) as error:
-            if any(
-                np.asarray(x).dtype.kind in "iu" for x in inputs if type(x) in (int, np.ndarray)
-            ):
+            if has_integers:
                 error.add_note(AS_FLOATS)
             raise
         while report and reached < order:
@@ -75,6 +78,8 @@ def gradcheck(
             _blame_primitive(subject, report)
         elif report.mismatches:
             _blame_step(subject, report, grad)
+    if has_integers and report.verdict == "unchecked":
+        report.notes.append(AS_FLOATS)
     if raise_exception and not report:
         raise GradcheckError(report)
     return report
