@@ -256,6 +256,9 @@ case("searchsorted", np.searchsorted)(
 )
 case("norm", lambda x, **how: np.sqrt(np.sum(x**2, **how)))(along_axes)
 case("unit", lambda x, axis: abs(x).max(axis, keepdims=True))(along_one_axis())
+case("unknown", lambda x, mask, order, refuse: 0 * x)(
+    lambda rng: ([numbers(rng, 3), np.zeros(3, bool)], {"order": pick(rng, [1, 2]), "refuse": True})
+)
 case("without_slope", lambda x, mask: x)(lambda rng: ([numbers(rng, 3), np.zeros(3, bool)], {}))
 
 

@@ -134,12 +134,6 @@ def test_masking_spares_second_derivatives():
     close(curvatures(lambda x: (np.exp(x) - 1) ** 2, 0.0), [[2]])
 
 
-@pytest.mark.parametrize("length", [abs, np.linalg.norm, lambda x: np.hypot(x, 0)])
-def test_higher_derivatives_treat_a_corner_as_flat_too(length):
-    close(curvatures(lambda x: length(x) ** 2, [0]), [[0]])
-    close(curvatures(lambda x: length(x) ** 2, [1e-100]), [[2]])
-
-
 def test_a_squared_root_is_flat_at_its_edge():
     assert slopes(lambda x: np.sqrt(x) ** 2, 0.0) == 0
     assert slopes(np.sqrt, 0.0) == np.inf

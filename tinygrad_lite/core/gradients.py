@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from tinygrad_lite.core.backward import propagate, seed_for, topological_order
-from tinygrad_lite.core.value import Value
+from tinygrad_lite.core.value import Value, is_tracked
 from tinygrad_lite.protocol.convert import Array
+from tinygrad_lite.protocol.dispatch import IMPLEMENTATIONS
 
 
 def gradients(output: Value, wrt: Value | Iterable[Value], grad: Any = None) -> Any:
@@ -20,26 +21,32 @@ def gradients(output: Value, wrt: Value | Iterable[Value], grad: Any = None) -> 
         return gradients(output, [wrt], grad)[0]
     wrt = list(wrt) if isinstance(wrt, Iterable) else [wrt]
     for position, value in enumerate(wrt):
-        if not (isinstance(value, Value) and value._tracked):
+        if not is_tracked(value):
             raise TypeError(
                 f"gradients: wrt[{position}] is not a tracked Value. Wrap it in Value(...) before "
                 "computing the output."
             )
-    if isinstance(grad, Value) and grad._tracked:
+    if is_tracked(grad):
         seed_for(output, grad.detach(), "gradients")
         seed = grad.astype(output.dtype)
     else:
         seed = seed_for(output, grad, "gradients")
 
-    order = nodes_between(wrt, output)
-    totals = propagate(order, seed, set(order), forward_operands) if order else {}
+    totals = differentiate(output, wrt, seed)
+    IMPLEMENTATIONS["mend_corners"](totals, wrt, seed)  # for the likes of `abs(x) ** 2` at 0
     results = []
     for value in wrt:
         total = totals[value] if value in totals else np.zeros(value.shape, value.dtype)
-        if not (isinstance(total, Value) and total._tracked):
+        if not is_tracked(total):
             total = np.where(True, total, value)  # a constant, but still a function of `value`
         results.append(total)
     return results
+
+
+def differentiate(output: Value, wrt: list[Value], seed: Array) -> dict[Value, Any]:
+    """The gradient of each node between `wrt` and `output`, from rules that run on Values."""
+    order = nodes_between(wrt, output)
+    return propagate(order, seed, set(order), forward_operands) if order else {}
 
 
 def nodes_between(sources: list[Value], output: Value) -> list[Value]:

@@ -235,6 +235,10 @@ class Value(Exits):
         return _restore, (type(self), self.numpy()[()], private_copy(self._grad)), state
 
 
+def is_tracked(operand: Array) -> bool:
+    return isinstance(operand, Value) and operand._tracked
+
+
 def _restore(kind: type[Value], data: Array, grad: Array | None) -> Value:
     value = object.__new__(kind)._record(as_operand(data, "Value"))  # joblib passes memmaps
     value._grad = None if grad is None else as_operand(grad, ".grad")

@@ -34,10 +34,10 @@ elementwise(
 )
 
 elementwise(np.square, lambda grad, out, x: grad * 2 * x)
-elementwise(np.sqrt, lambda grad, out, x: grad / (2 * out))
+sqrt = elementwise(np.sqrt, lambda grad, out, x: grad / (2 * out))
 elementwise(np.cbrt, lambda grad, out, x: grad / (3 * out**2))
 elementwise(np.reciprocal, lambda grad, out, x: -grad * out**2)
-elementwise(
+hypot = elementwise(
     np.hypot,
     lambda grad, out, a, b: scale(grad * (a / out), out != 0),
     lambda grad, out, a, b: scale(grad * (b / out), out != 0),

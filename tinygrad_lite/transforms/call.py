@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from tinygrad_lite.core.mode import current_mode, using
-from tinygrad_lite.core.value import Value, next_serial
+from tinygrad_lite.core.value import Value, is_tracked, next_serial
 from tinygrad_lite.protocol.convert import Array, as_operand, private_copy
 from tinygrad_lite.protocol.tables import labels_met
 from tinygrad_lite.trees import flatten, unflatten
@@ -108,10 +108,6 @@ class Call:
             return False
         closes_over_a_value = bool(order) and order[0]._serial < self.start
         return closes_over_a_value or any(node._inputs for node in self.inputs)
-
-
-def is_tracked(operand: Array) -> bool:
-    return isinstance(operand, Value) and operand._tracked
 
 
 def hand_over(result: Array, as_value: bool) -> Any:

@@ -11,8 +11,9 @@ from typing import Any
 
 import numpy as np
 
+from tinygrad_lite.core.value import is_tracked
 from tinygrad_lite.protocol.convert import Array, as_operand
-from tinygrad_lite.transforms.call import Argnums, Call, hand_over, is_tracked
+from tinygrad_lite.transforms.call import Argnums, Call, hand_over
 from tinygrad_lite.transforms.linear import (
     Pullback,
     float_dtype,

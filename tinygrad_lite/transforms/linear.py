@@ -11,13 +11,13 @@ from tinygrad_lite.core.gradients import forward_operands, nodes_between
 from tinygrad_lite.core.mode import using
 from tinygrad_lite.core.primitive import Primitive
 from tinygrad_lite.core.shares import may_hold_nan
-from tinygrad_lite.core.value import Value
+from tinygrad_lite.core.value import Value, is_tracked
 from tinygrad_lite.ops.arithmetic import multiply, zero_nan
+from tinygrad_lite.ops.corners import mend_corners, patternless
 from tinygrad_lite.protocol.convert import Array
-from tinygrad_lite.transforms.call import Call, is_tracked
+from tinygrad_lite.transforms.call import Call
 
-# Weights with no pattern, so that no sum of them cancels to 0 and passes for a masked branch.
-_WEIGHTS = 2 + np.sin(np.arange(997) ** 2)
+_WEIGHTS = patternless(997)  # a sum of weights that cancelled would pass for a masked branch
 
 
 def _masked_product(grad: Array, factor: Array) -> Array:
@@ -53,8 +53,13 @@ class Pullback:
             self.only = set(self.order)
 
     def __call__(self, seed: Array) -> list[Array]:
-        operands = forward_operands if self.nested else None
-        totals = propagate(self.order, seed, self.only, operands, forget=True) if self.order else {}
+        if not self.order:
+            totals = {}
+        elif self.nested:
+            totals = propagate(self.order, seed, self.only, forward_operands)
+            mend_corners(totals, self.inputs, seed)
+        else:
+            totals = propagate(self.order, seed, self.only, forget=True)
         return [totals[x] if x in totals else np.zeros(x.shape, x.dtype) for x in self.inputs]
 
 
