@@ -149,3 +149,27 @@ def test_a_pytorch_spelling_fails_with_ours(theirs, ours):
 def test_methods_take_numpys_arguments_and_defaults(call):
     numbers = np.arange(6.0).reshape(2, 3)
     np.testing.assert_allclose(call(Value(numbers)).data, call(numbers), rtol=1e-15, strict=True)
+
+
+def test_divmod_gives_a_quotient_and_a_remainder_with_their_slopes():
+    v = Value(7.0)
+    assert [part.item() for part in (*divmod(v, 2), *divmod(16, v))] == [3, 1, 2, 2]
+    sum((*divmod(v, 2), *divmod(16, v))).backward()
+    assert v.grad == 1 - 2
+
+
+@pytest.mark.parametrize(
+    ("keyword", "advice"),
+    [
+        ("retain_graph", "leave it out"),
+        ("create_graph", "tg.gradients"),
+        ("inputs", "tg.gradients"),
+        ("gradient", "write grad="),
+        ("seed", "no seed="),
+    ],
+)
+def test_pytorchs_keywords_of_backward_say_what_to_write(keyword, advice):
+    v = Value(2.0)
+    with pytest.raises(TypeError, match=advice):
+        (v * v).backward(**{keyword: True})
+    assert v.grad is None

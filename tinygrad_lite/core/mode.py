@@ -36,7 +36,7 @@ class Observer:
 class Mode:
     recording: bool
     observer: Observer
-    on_exit: Callable[[Value], None] | None  # may veto taking a tracked Value's numbers out
+    on_exit: Callable[[Any], None] | None  # may veto taking a tracked Value's numbers out
     outer: Mode | None  # the mode to go back to
 
 

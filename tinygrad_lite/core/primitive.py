@@ -11,6 +11,7 @@ from tinygrad_lite.core.mode import UNOBSERVED, current_mode
 from tinygrad_lite.core.value import Value
 from tinygrad_lite.protocol.convert import Array, as_operand, private_copy
 from tinygrad_lite.protocol.operand import Operand
+from tinygrad_lite.protocol.refusals import restated
 
 # `rule(grad, out, *inputs, **static)` turns the output's gradient into one input's. Written with
 # operators and NumPy calls only, the same line runs on arrays, on Values and under `jit`.
@@ -54,6 +55,8 @@ class Primitive:
     def __call__(self, *operands: Any, **static: Any) -> Any:
         mode = current_mode()
         observer = mode.observer
+
+        # 1. Take the numbers out of each Value, and note which inputs will need a gradient.
         inputs, args, tracked_at = [*operands], [*operands], []
         any_value = any_array = False
         for position, operand in enumerate(operands):
@@ -74,6 +77,7 @@ class Primitive:
                 if type(operand) is np.ndarray:  # the caller may write to it before backward
                     inputs[position] = args[position] = private_copy(operand)
 
+        # 2. Compute.
         forward_args = tuple(args)
         try:
             if observer is UNOBSERVED:
@@ -81,26 +85,19 @@ class Primitive:
             else:
                 out = observer.apply(self, forward_args, static)
         except (ValueError, IndexError, TypeError) as error:
-            self.explain_failure(error, forward_args)
-            raise
+            if self.impure or self.custom:  # their messages are their own
+                raise
+            raise restated(error, self.name, forward_args, self.remedy) from None
         if type(out) is np.ndarray and not out.ndim:
             out = out[()]
 
+        # 3. Wrap the result in a node that remembers all this, for the backward pass.
         if not any_value:
             return out
         node = object.__new__(Value)
         if not recording:
             return node._record(out, self)
         return node._record(out, self, tuple(inputs), tuple(tracked_at), forward_args, static)
-
-    def explain_failure(self, error: Exception, args: tuple[Array, ...]) -> None:
-        """Raise NumPy's complaint again with the operation, the shapes and the remedy."""
-        if self.impure or self.custom:  # their messages are their own
-            return
-        shown = " and ".join(f"{np.result_type(arg)} {np.shape(arg)}" for arg in args[:4])
-        kinds = (np.linalg.LinAlgError, np.exceptions.AxisError, ValueError, IndexError, TypeError)
-        kind = next(kind for kind in kinds if isinstance(error, kind))  # callers catch by kind
-        raise kind(f"{self.name} of {shown}: {str(error).strip(' .')}. {self.remedy}") from None
 
     def __repr__(self) -> str:
         return f"<primitive {self.name}>"

@@ -6,6 +6,7 @@ Importing a module here registers its operations.
 from tinygrad_lite.ops import (  # noqa: F401
     activations,
     arithmetic,
+    choices,
     corners,
     creation,
     curves,

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from tinygrad_lite.core.primitive import Primitive, Rule
-from tinygrad_lite.ops.arithmetic import as_float, scale, where
+from tinygrad_lite.ops.arithmetic import as_float, scale
+from tinygrad_lite.ops.choices import where
 from tinygrad_lite.ops.reductions import AXIS_REMEDY, Axis, with_axes_kept
 from tinygrad_lite.ops.registry import declare
 from tinygrad_lite.ops.special import normal_cdf, normal_pdf

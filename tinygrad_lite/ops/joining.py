@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tinygrad_lite.ops.registry import declare
-from tinygrad_lite.ops.shapes import along, flat_if_no_axis
+from tinygrad_lite.ops.shapes import along, flattened
 from tinygrad_lite.protocol.convert import Array, as_operand
 from tinygrad_lite.protocol.dispatch import implements
 
@@ -56,7 +56,7 @@ concatenate = declare(
 @implements(np.concatenate)
 def _concatenate(arrays: Iterable[Array], axis: int | None = 0, *, dtype: Any = None) -> Any:
     if axis is None:
-        arrays = [flat_if_no_axis(as_operand(a, "concatenate"), None)[0] for a in arrays]
+        arrays = [flattened(as_operand(a, "concatenate")) for a in arrays]
     joined = concatenate(*arrays, axis=axis or 0)
     return joined if dtype is None else joined.astype(dtype)
 

@@ -17,12 +17,10 @@ def _euclidean(x: Array, axis: Axis, keepdims: bool) -> Array:
     limits = np.finfo(squares.dtype)
     if ((squares > limits.tiny / limits.eps) & (squares < np.inf)).all():
         return np.sqrt(squares)
-    unit = _largest_magnitude(
-        x, axis
-    )  # a square has overflowed or underflowed, though the norm may not
-    return (unit * np.sqrt(np.square(x / unit).sum(axis, keepdims=True))).sum(
-        axis, keepdims=keepdims
-    )
+    # A square has overflowed or underflowed, though the norm may not.
+    unit = _largest_magnitude(x, axis)
+    norms = unit * np.sqrt(np.square(x / unit).sum(axis, keepdims=True))
+    return norms.sum(axis, keepdims=keepdims)  # which only drops the axes of length 1
 
 
 def _largest_magnitude(x: Array, axis: Axis) -> Array:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from tinygrad_lite.ops.registry import declare
-from tinygrad_lite.ops.shapes import reshaped, transposed
+from tinygrad_lite.ops.shapes import flattened, paired_lengths, reshaped, transposed
 from tinygrad_lite.protocol.convert import Array, as_operand
 from tinygrad_lite.protocol.dispatch import implements
 
@@ -112,8 +112,7 @@ def _inner(a: Array, b: Array) -> Any:
 
 
 def _flat(a: Array) -> Array:
-    a = as_operand(a, "a product")
-    return reshaped(a, (a.size,))
+    return flattened(as_operand(a, "a product"))
 
 
 implements(np.vdot)(lambda a, b: matmul(_flat(a), _flat(b)))
@@ -129,9 +128,7 @@ def _vecdot(x1: Array, x2: Array, *, axis: int = -1) -> Any:
 @implements(np.kron)
 def _kron(a: Array, b: Array) -> Any:
     a, b = as_operand(a, "kron"), as_operand(b, "kron")
-    pairs = list(
-        zip((1,) * (b.ndim - a.ndim) + a.shape, (1,) * (a.ndim - b.ndim) + b.shape, strict=True)
-    )
+    pairs = paired_lengths(a.shape, b.shape)
     outer = a.reshape([n for m, _ in pairs for n in (m, 1)])
     inner = b.reshape([n for _, m in pairs for n in (1, m)])
     return (outer * inner).reshape([m * n for m, n in pairs])

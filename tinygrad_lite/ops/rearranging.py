@@ -7,7 +7,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from tinygrad_lite.ops.indexing import ARRAY, index, scatter
-from tinygrad_lite.ops.shapes import along, as_shape, flat_if_no_axis, hollow
+from tinygrad_lite.ops.shapes import along, as_shape, flat_if_no_axis, hollow, paired_lengths
 from tinygrad_lite.protocol.convert import Array, as_operand
 from tinygrad_lite.protocol.dispatch import implements
 
@@ -76,10 +76,9 @@ def _roll(a: Array, shift: Any, axis: Any = None) -> Any:
 
 @implements(np.tile)
 def _tile(A: Array, reps: Any) -> Any:
-    A, counts = as_operand(A, "tile"), as_shape(reps)
-    lengths = (1,) * (len(counts) - A.ndim) + A.shape
-    pairs = list(zip((1,) * (A.ndim - len(counts)) + counts, lengths, strict=True))
-    spaced = A.reshape([n for length in lengths for n in (1, length)])
+    A = as_operand(A, "tile")
+    pairs = paired_lengths(as_shape(reps), A.shape)
+    spaced = A.reshape([n for _, length in pairs for n in (1, length)])
     copies = np.broadcast_to(spaced, [n for pair in pairs for n in pair])
     return copies.reshape([count * length for count, length in pairs])
 

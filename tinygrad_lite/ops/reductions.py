@@ -101,9 +101,8 @@ def _mean_of(
     if where is True:
         return mean_op(prepared(a, dtype, out), axis=axis, keepdims=keepdims)
     total = _sum(a, axis, dtype, out, keepdims, where=where)
-    return total / _sum(np.broadcast_to(where, a.shape), axis, keepdims=keepdims).astype(
-        total.dtype
-    )
+    counts = _sum(np.broadcast_to(where, a.shape), axis, keepdims=keepdims)
+    return total / counts.astype(total.dtype)
 
 
 def _reduction(name: str, forward: Callable[..., Array], rule: Rule | None = None) -> Any:

@@ -27,9 +27,13 @@ def _products_before(running: Array) -> Array:
     return np.concatenate([np.ones_like(running[..., :1]), running[..., :-1]], -1)
 
 
+def _with_a_zero(x: Array) -> Array:
+    return np.concatenate([x, np.zeros_like(x[..., :1])], -1)
+
+
 def _followers(x: Array) -> Array:
     """For each place on the last axis, the next element, or 0 at the end."""
-    return np.concatenate([x[..., 1:], np.zeros_like(x[..., :1])], -1)
+    return _with_a_zero(x)[..., 1:]
 
 
 def _carry_back(terms: Array, factors: Array) -> Array:
@@ -38,9 +42,7 @@ def _carry_back(terms: Array, factors: Array) -> Array:
     if length < 2:
         return terms
     if length % 2:
-        terms, factors = (
-            np.concatenate([x, np.zeros_like(x[..., :1])], -1) for x in (terms, factors)
-        )
+        terms, factors = _with_a_zero(terms), _with_a_zero(factors)
     first, second = factors[..., ::2], factors[..., 1::2]
     even = _carry_back(terms[..., ::2] + scale(first, terms[..., 1::2]), first * second)
     odd = terms[..., 1::2] + scale(second, _followers(even))

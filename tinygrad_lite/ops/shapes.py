@@ -24,6 +24,11 @@ def hollow(a: Array) -> Array:
     return np.broadcast_to(np.zeros((), a.dtype), a.shape)
 
 
+def paired_lengths(a: tuple[int, ...], b: tuple[int, ...]) -> list[tuple[int, int]]:
+    """Two shapes side by side, with 1s in front of the shorter."""
+    return list(zip((1,) * (len(b) - len(a)) + a, (1,) * (len(a) - len(b)) + b, strict=True))
+
+
 def along(axis: int, ndim: int, part: Any) -> tuple[Any, ...]:
     """The index that takes `part` of one axis and all of the others."""
     return (*[slice(None)] * normalize_axis_index(axis, ndim), part)
@@ -56,10 +61,14 @@ def reshaped(a: Array, shape: tuple[int, ...]) -> Array:
     return a if a.shape == shape else reshape(a, shape=shape)
 
 
+def flattened(a: Array) -> Array:
+    return reshaped(a, (a.size,))
+
+
 def flat_if_no_axis(a: Array, axis: int | None) -> tuple[Array, int]:
     """To NumPy's functions of one axis, `axis=None` means the flattened array."""
     if axis is None:
-        return reshaped(a, (a.size,)), 0
+        return flattened(a), 0
     return a, normalize_axis_index(axis, a.ndim)
 
 

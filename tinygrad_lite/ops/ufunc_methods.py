@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from tinygrad_lite.ops import arithmetic, elementary, logic  # noqa: F401  (they fill the table)
+from tinygrad_lite.ops import arithmetic, choices, elementary, logic  # noqa: F401
 from tinygrad_lite.protocol.convert import Array, as_operand
 from tinygrad_lite.protocol.dispatch import IMPLEMENTATIONS, implements
 
@@ -32,6 +32,7 @@ for _method, _function in {
 }.items():
     implements(_method)(_from_first_axis(_function))  # type: ignore[arg-type]
 
+# The modules imported above have put their ufuncs in the table by now.
 for _ufunc in list(IMPLEMENTATIONS):
     if isinstance(_ufunc, np.ufunc) and _ufunc.nin == 2 and _ufunc.signature is None:
         implements(_ufunc.outer)(_outer(_ufunc))

@@ -77,9 +77,9 @@ class Optimizer:
                 changes += [(state, *pair) for pair in zip(names, remembered, strict=True)]
             else:
                 (new,) = self.update(old, grad, lr)
-            changes.append(
-                (param, "_array", new if new.dtype is old.dtype else new.astype(old.dtype))
-            )
+            if new.dtype is not old.dtype:
+                new = new.astype(old.dtype)
+            changes.append((param, "_array", new))
         for owner, name, new in changes:
             write(owner, name, new)
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import numpy as np
 
 from tinygrad_lite.protocol.dispatch import IMPLEMENTATIONS, call_numpy, dispatch
+from tinygrad_lite.protocol.refusals import PyTorchSpellings
 
 if TYPE_CHECKING:
     from tinygrad_lite.core.value import Value
@@ -54,15 +55,7 @@ def _operators(ufunc: np.ufunc, sign: str) -> tuple[Operator, Operator, Operator
     return _operator(ufunc), reflected, augmented
 
 
-def _pytorch_spelling(name: str, ours: str) -> property:
-    # Properties, because a `__getattr__` would slow every attribute of every Value.
-    def refuse(self: Operand) -> NoReturn:
-        raise AttributeError(f".{name} is PyTorch's spelling; write {ours}")
-
-    return property(refuse)
-
-
-class Operand:
+class Operand(PyTorchSpellings):
     """The base of `Value`, and of the stand-ins that `jit` traces with."""
 
     __slots__ = ()
@@ -114,6 +107,12 @@ class Operand:
     __neg__, __pos__ = _method(np.negative), _method(np.positive)
     __abs__, __invert__ = _method(np.absolute), _method(np.invert)
 
+    def __divmod__(self, other: Any) -> tuple[Value, Value]:
+        return self // other, self % other
+
+    def __rdivmod__(self, other: Any) -> tuple[Value, Value]:
+        return other // self, other % self
+
     def __getitem__(self, key: Any) -> Value:
         element: Value = IMPLEMENTATIONS["index"](self, key)
         return element
@@ -143,9 +142,8 @@ class Operand:
                 f"transpose{axes} is PyTorch's way to swap two axes; NumPy's lists all the axes in "
                 f"their new order. Write .T or .swapaxes{axes}."
             )
-        transposed: Value = IMPLEMENTATIONS[np.transpose](
-            self, axes[0] if len(axes) == 1 else axes or None
-        )
+        order = axes[0] if len(axes) == 1 else axes or None
+        transposed: Value = IMPLEMENTATIONS[np.transpose](self, order)
         return transposed
 
     @property
@@ -171,18 +169,3 @@ class Operand:
     silu, gelu, softplus = _method("silu"), _method("gelu"), _method("softplus")
     softmax, log_softmax = _method("softmax"), _method("log_softmax")
     logsumexp = _method("logsumexp")
-
-    dim = _pytorch_spelling("dim()", ".ndim")
-    numel = _pytorch_spelling("numel()", ".size")
-    view = _pytorch_spelling("view", ".reshape")
-    permute = _pytorch_spelling("permute", ".transpose")
-    unsqueeze = _pytorch_spelling("unsqueeze", "np.expand_dims(v, axis)")
-    clamp = _pytorch_spelling("clamp", ".clip")
-    clone = _pytorch_spelling("clone()", ".copy()")
-    pow = _pytorch_spelling("pow", "v ** p")
-    t = _pytorch_spelling("t()", ".T")
-    to = _pytorch_spelling("to", ".astype(dtype)")
-    float = _pytorch_spelling("float()", ".astype(np.float32)")
-    double = _pytorch_spelling("double()", ".astype(np.float64)")
-    long = _pytorch_spelling("long()", ".astype(int)")
-    requires_grad_ = _pytorch_spelling("requires_grad_()", "v.requires_grad = True")

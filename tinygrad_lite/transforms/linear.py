@@ -14,6 +14,7 @@ from tinygrad_lite.core.shares import may_hold_nan
 from tinygrad_lite.core.value import Value, is_tracked
 from tinygrad_lite.ops.arithmetic import multiply, zero_nan
 from tinygrad_lite.ops.corners import mend_corners, patternless
+from tinygrad_lite.ops.shapes import flattened
 from tinygrad_lite.protocol.convert import Array
 from tinygrad_lite.transforms.call import Call
 
@@ -89,7 +90,7 @@ def join(parts: list[Array]) -> Array:
     """All the elements of `parts` as one vector."""
     with using(recording=True):
         if len(parts) == 1:
-            return parts[0] if parts[0].ndim == 1 else parts[0].reshape(-1)
+            return flattened(parts[0])
         return np.concatenate(parts, axis=None) if parts else np.zeros(0)
 
 
