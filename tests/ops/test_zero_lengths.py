@@ -1,5 +1,7 @@
 """Functions that are smooth where a length inside them is 0, against a form with no corner."""
 
+import functools
+
 import numpy as np
 import pytest
 from numpy.linalg import norm
@@ -106,6 +108,13 @@ def test_the_fourth_derivative_is_nan(function):
     for _ in range(4):
         function = tg.grad(function)
     assert np.isnan(function(0.0))
+
+
+def test_lengths_nested_too_deep_give_nan():
+    def function(x):
+        return functools.reduce(np.hypot, [x] * 20) ** 2
+
+    assert np.isnan(tg.hessian(function)(0.0))
 
 
 def test_a_points_distance_from_itself_does_no_harm():

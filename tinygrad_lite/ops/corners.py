@@ -26,6 +26,7 @@ from tinygrad_lite.protocol.dispatch import implements
 from tinygrad_lite.protocol.operand import Operand
 
 LENGTHS = {absolute, hypot, euclidean}
+DEEPEST = 3  # lengths inside lengths; each level takes a few times the work of the last
 
 COMPILED = (
     "jit cannot take a second derivative through abs, hypot, norm, std or sqrt where it is exactly "
@@ -61,17 +62,20 @@ Shares = list[tuple[Value, Array]]  # nodes, each with a gradient to send back f
 @implements("mend_corners")
 def mend_corners(totals: dict[Value, Any], wrt: list[Value], seed: Array) -> None:
     """Give the gradients of `wrt` in `totals` their missing slopes. Their numbers stay the same."""
-    latest, again = totals, True
-    while again and (corners := _corners(latest)):
+    latest = totals
+    for depth in range(DEEPEST + 1):  # an x may be a length in its turn
+        corners = _corners(latest)
+        if not corners:
+            return
         # Forward mode keeps only what depends on the seed, so a NaN has to depend on it too.
         tie = 1 + (seed * seed).sum() if is_tracked(seed) else 1
         # Under `jit` the numbers are not known yet, and mending would slow every call.
         traced = any(isinstance(corner.flat, Operand) for corner in corners)
         if traced:
             shares, lost = _refusals(corners, tie)
-            again = False
         else:
-            shares, lost, again = _repairs(corners, tie)  # again: x may be a length too
+            shares, lost, curved = _repairs(corners, tie)
+            lost |= curved and depth == DEEPEST
         reached = [value for value in dict.fromkeys(wrt) if value in totals]
         if lost is not False:
             shares += [(x, tie * unknown(x, lost, order=1, refuse=traced)) for x in reached]
@@ -81,6 +85,8 @@ def mend_corners(totals: dict[Value, Any], wrt: list[Value], seed: Array) -> Non
         for value in reached:
             if is_tracked(latest.get(value)):
                 totals[value] = totals[value] + (latest[value] - latest[value].detach())
+        if traced or not curved:
+            return
 
 
 def _corners(totals: dict[Value, Any]) -> list[Corner]:
