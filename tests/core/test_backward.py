@@ -215,3 +215,15 @@ def test_a_mistake_is_explained_and_changes_nothing(mistake, kind, words):
     with pytest.raises(kind, match=words):
         mistake(x)
     assert_array_equal([x.data, x.grad], [[1, 2], [2, 4]])
+
+
+@pytest.mark.parametrize("function", [np.sum, np.mean, np.stack, np.linalg.vector_norm])
+def test_an_axis_held_in_an_array_may_change_after_the_forward_pass(function):
+    def gradient(change):
+        x, axis = Value([[1.0, 2.0], [3.0, 4.0]]), np.array(0)
+        total = (function(x, axis=axis) * [1, 10]).sum()
+        axis += change
+        total.backward()
+        return x.grad
+
+    np.testing.assert_array_equal(gradient(1), gradient(0))

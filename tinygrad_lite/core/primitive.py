@@ -57,25 +57,28 @@ class Primitive:
         observer = mode.observer
 
         # 1. Take the numbers out of each Value, and note which inputs will need a gradient.
-        inputs, args, tracked_at = [*operands], [*operands], []
-        any_value = any_array = False
+        inputs, args = [*operands], [*operands]
+        tracked_at, arrays_at, any_value = [], [], False
         for position, operand in enumerate(operands):
-            if not isinstance(operand, _READY):
+            if not isinstance(operand, Value):
+                if isinstance(operand, _READY):
+                    continue
                 operand = inputs[position] = args[position] = as_operand(operand, self.name)
-            if isinstance(operand, Value):
-                any_value = True
-                is_current = observer is UNOBSERVED and operand._lent is None
-                args[position] = operand._data if is_current else observer.read(operand, "_array")
-                if operand._tracked and (self.variadic or position in self.differentiable_at):
-                    tracked_at.append(position)
-            elif type(operand) is np.ndarray:
-                any_array = True
+                if not isinstance(operand, Value):  # a list of Values has just become one
+                    arrays_at.append(position)
+                    continue
+            any_value = True
+            is_current = observer is UNOBSERVED and operand._lent is None
+            args[position] = operand._data if is_current else observer.read(operand, "_array")
+            if operand._tracked and (position in self.differentiable_at or self.variadic):
+                tracked_at.append(position)
 
         recording = tracked_at and mode.recording
-        if recording and any_array:
-            for position, operand in enumerate(inputs):
-                if type(operand) is np.ndarray:  # the caller may write to it before backward
-                    inputs[position] = args[position] = private_copy(operand)
+        if recording:  # the caller may write to its own arrays before the backward pass
+            for position in arrays_at:
+                inputs[position] = args[position] = private_copy(args[position])
+            for keyword in static:
+                static[keyword] = private_copy(static[keyword])
 
         # 2. Compute.
         forward_args = tuple(args)
