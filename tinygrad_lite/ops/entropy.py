@@ -31,10 +31,17 @@ def _plain_softmax(logits: Array, axis: int) -> Array | None:
     return powers
 
 
+# The latest small logits with their softmax, which spares the rule from computing it again. A graph
+# never writes to its arrays, so a rule that is given this very array has these very numbers.
+_latest: list[tuple[Array, Array]] = [(None, None)]
+
+
 def _cross_entropy(logits: Array, target: Array, axis: int, divisor: float | None) -> Array:
     if type(target) is np.ndarray and target.dtype == bool:
         predicted = _plain_softmax(logits, axis)
         if predicted is not None:
+            if logits.size <= 4096:
+                _latest[0] = logits, predicted
             logs = np.log(predicted[target])
             return 0 - (logs if divisor is None else np.add.reduce(logs) / divisor)
     terms = weighted(log_softmax_op.forward(logits, axis), target)
@@ -48,7 +55,9 @@ def _for_each_class(grad: Array, logits: Array, axis: int, divisor: float | None
 def _logits_rule(
     grad: Array, out: Array, logits: Array, target: Array, axis: int, divisor: float | None
 ) -> Array:
-    predicted = _plain_softmax(logits, axis)
+    seen, predicted = _latest[0]
+    if seen is not logits or axis != 1:
+        predicted = _plain_softmax(logits, axis)
     if predicted is None:
         predicted = softmax_op(logits, axis=axis)
     if target.dtype != bool:  # class weights make a row's total differ from 1
