@@ -9,6 +9,7 @@ import compileall
 import itertools
 import math
 import multiprocessing
+import resource
 import statistics
 import subprocess
 import sys
@@ -39,7 +40,7 @@ def serve(engine, workload, pipe):
     first = seconds_per_step(1)
     third_loss = [as_float(step(*next(batches))) for _ in range(2)][-1]
     count = math.ceil(TURN_SECONDS / seconds_per_step(2))
-    pipe.send((first, third_loss))
+    pipe.send((first, third_loss, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024))
     while pipe.recv():
         count = math.ceil(TURN_SECONDS / seconds_per_step(count // 4 + 1))  # also warms up
         pipe.send(seconds_per_step(count))
@@ -47,13 +48,13 @@ def serve(engine, workload, pipe):
 
 def compare(workload, engines, turns):
     context = multiprocessing.get_context("spawn")
-    pipes, first, losses, processes = {}, {}, {}, []
+    pipes, first, losses, megabytes, processes = {}, {}, {}, {}, []
     for engine in engines:
         pipes[engine], theirs = context.Pipe()
         processes.append(context.Process(target=serve, args=(engine, workload, theirs)))
         processes[-1].start()
         theirs.close()
-        first[engine], losses[engine] = pipes[engine].recv()
+        first[engine], losses[engine], megabytes[engine] = pipes[engine].recv()
     times = {engine: [] for engine in engines}
     for _, engine in itertools.product(range(turns), engines):
         time.sleep(0.1)  # lets the last engine's BLAS threads stop spinning
@@ -73,8 +74,11 @@ def compare(workload, engines, turns):
     for engine in engines:
         peers = [peer for peer in engines if peer not in OURS and engine in OURS]
         ratios = "  ".join(f"{median[peer] / median[engine]:.2f}x {peer}" for peer in peers)
-        step = f"{median[engine] * 1e6:10.1f} us"
-        print(f"  {engine:14}{step}   first {first[engine]:6.3f} s   {ratios}")
+        saving = median.get("eager", 0) - median[engine]
+        if engine.startswith("jit") and saving > 0:
+            ratios += f"  pays after {first[engine] / saving:,.0f} steps"
+        costs = f"first {first[engine]:6.3f} s {megabytes[engine]:5.0f} MB"
+        print(f"  {engine:14}{median[engine] * 1e6:10.1f} us   {costs}   {ratios}")
 
 
 def compare_imports(turns):

@@ -40,7 +40,7 @@ def record(node):
 
     inputs = [id(x) if isinstance(x, Value) else numbers(x) for x in node._inputs]
     made_by = node._op, inputs, node._tracked_at, list(map(numbers, node._args)), node._static
-    return type(node), numbers(node._data), made_by, node.requires_grad, node.name, node.grad
+    return type(node), numbers(node._numbers), made_by, node.requires_grad, node.name, node.grad
 
 
 @pytest.fixture(params=[contextlib.nullcontext, tg.no_grad])

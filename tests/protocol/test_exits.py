@@ -24,6 +24,7 @@ IMPLICIT_EXITS = [
     lambda v: np.vectorize(math.sin)(v),
     lambda v: np.ma.ones(2) * v,
     lambda v: np.ma.exp(v),
+    lambda v: np.ma.getdata(v),
     lambda v: np.zeros(2).__setitem__(slice(None), v),
 ]
 

@@ -119,6 +119,7 @@ def test_writing_into_a_value_is_refused_with_the_alternative(tracked):
         (lambda v: v.view(4), r"\.reshape"),
         (lambda v: v.float(), r"\.astype\(np\.float32\)"),
         (lambda v: v.unsqueeze(0), "expand_dims"),
+        (lambda v: v.masked_fill(v > 0, 0), r"np\.where"),
         (lambda v: tg.tensor([1.0]), r"tg\.Value"),
         (lambda v: v.transpose(0, 1), "swapaxes"),
         (lambda v: v.transpose(-2, -1), "swapaxes"),

@@ -61,10 +61,10 @@ class Formulas:
             )
             if step._op.name == "linear" and not step._op.custom:  # better known by its insides
                 symbols[step] = step._op.forward(*args, **step._static)
-            elif writer.skips(step._op, args[0], step._data):
-                symbols[step] = Symbol(args[0].in_full(), step._data)
+            elif writer.skips(step._op, args[0], step._numbers):
+                symbols[step] = Symbol(args[0].in_full(), step._numbers)
             else:
-                symbols[step] = write(step._op, args, step._static, step._data)
+                symbols[step] = write(step._op, args, step._static, step._numbers)
             operands[step] = (_named(node) if step is node.value else symbols[step]), args
         return symbols[node.value].in_full(), operands
 
@@ -100,7 +100,7 @@ def _same(a: Array, b: Array) -> bool:
 
 def _as_seen(symbol: Symbol, numbers: Array) -> Symbol:
     """A leaf that changed between two uses is shown as it was at first, so only that is named."""
-    return symbol if _same(symbol._data, numbers) else Symbol(UNKNOWN, numbers)
+    return symbol if _same(symbol._numbers, numbers) else Symbol(UNKNOWN, numbers)
 
 
 def _named(node: Node) -> Symbol:

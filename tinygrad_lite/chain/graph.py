@@ -169,7 +169,7 @@ class Graph:
 
         A share may be `Deferred`, as that of one element of a large array is.
         """
-        value, operands = node.value, operands or attrgetter("_data", "_args")
+        value, operands = node.value, operands or attrgetter("_numbers", "_args")
         totals: dict[Any, Any] = {value: grad}
         if self.folded:
             for step in node.steps:

@@ -46,25 +46,25 @@ class Symbol(Operand):
     """A formula, with the numbers that it stands for."""
 
     term: Term
-    _data: Array
+    _numbers: Array
     constant: bool = False
     stretched: bool = False  # the term leaves some axes to broadcasting
     _tracked = True  # so a NumPy function that has no version here refuses it
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return np.shape(self._data)
+        return np.shape(self._numbers)
 
     @property
     def size(self) -> int:
-        return np.size(self._data)
+        return np.size(self._numbers)
 
     @property
     def dtype(self) -> Any:
-        return np.result_type(self._data)
+        return np.result_type(self._numbers)
 
     def __bool__(self) -> bool:
-        return bool(self._data)  # the formula is that of the branch taken
+        return bool(self._numbers)  # the formula is that of the branch taken
 
     def __array__(self, *args: Any, **kwargs: Any) -> NoReturn:
         raise TypeError("a symbol has no numbers")
@@ -93,7 +93,7 @@ class Writer(Observer):
         return is_rows_of(*sorted((operand.shape, data.shape), key=len))
 
     def apply(self, op: Primitive, args: tuple[Any, ...], static: dict[str, Any]) -> Any:
-        data = op.forward(*(x._data if isinstance(x, Symbol) else x for x in args), **static)
+        data = op.forward(*(x._numbers if isinstance(x, Symbol) else x for x in args), **static)
         if not any(isinstance(x, Symbol) for x in args):
             return data
         if self.skips(op, args[0], data):
@@ -120,7 +120,7 @@ class Writer(Observer):
 def _is_idle_guard(operand: Any) -> bool:
     """Rules guard their corners, as in `log(x + (x == 0))`. Away from one, that is only noise."""
     term = as_symbol(operand).term
-    return term.kind == "compare" and term.label in "=≠" and not np.any(operand._data)
+    return term.kind == "compare" and term.label in "=≠" and not np.any(operand._numbers)
 
 
 def as_symbol(operand: Any) -> Symbol:
@@ -143,8 +143,8 @@ def write(op: Primitive, operands: tuple[Any, ...], static: dict[str, Any], data
     constant = all(arg.constant for arg in args)
     if name in UNWRITTEN:
         args = [first]
-    elif name == "where" and _is_uniform(first._data):
-        args = [args[1 if np.all(first._data) else 2]]
+    elif name == "where" and _is_uniform(first._numbers):
+        args = [args[1 if np.all(first._numbers) else 2]]
     elif _only_stretches(name, first, shape, static):
         return Symbol(first.term, data, constant, first.stretched or shape != first.shape)
     elif name == "multiply" and (outer := _outer_product(*args)):

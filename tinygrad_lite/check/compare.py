@@ -163,7 +163,7 @@ def _claims(
 
 def _fits(claim: Array, node: Value) -> bool:
     """Would the claim do, but for axes of length 1?"""
-    return bool(np.squeeze(claim).shape == np.squeeze(node._data).shape)
+    return bool(np.squeeze(claim).shape == np.squeeze(node._numbers).shape)
 
 
 def _backward(
@@ -176,5 +176,5 @@ def _backward(
             totals[node] = totals[node].dense()
         if node._tracked_at:
             grad = passed_on(node, totals[node])
-            send_back(node, grad, totals, node._tracked_at, node._data, node._args)
+            send_back(node, grad, totals, node._tracked_at, node._numbers, node._args)
     return totals

@@ -99,7 +99,7 @@ class _NanTracer(Observer):
 
 
 def _numbers(item: Any) -> Array:
-    return item._data if isinstance(item, Value) else item
+    return item._numbers if isinstance(item, Value) else item
 
 
 def _holds_nan(item: Any) -> bool:

@@ -70,7 +70,7 @@ def _pulled_back(order: list[Value], seed: Array) -> dict[Value, Any]:
 
 def _share(node: Value, position: int, grad: Array, args: tuple[Array, ...]) -> Array:
     shares: dict[Value, Any] = {}
-    send_back(node, grad, shares, [position], node._data, args)
+    send_back(node, grad, shares, [position], node._numbers, args)
     (share,) = shares.values()
     return share.dense() if isinstance(share, Deferred) else share
 
@@ -87,7 +87,7 @@ def _slipped_shares(node: Value, position: int, grad: Array) -> Iterator[tuple[s
         turned = tuple(arg if at == position else arg.T for at, arg in enumerate(args))
         yield "the other factor is transposed wrongly", _share(node, position, grad, turned)
     if not op.variadic and shape != node.shape and stretches(shape, node.shape):
-        unsummed = op.rules[position](grad, node._data, *args, **node._static)
+        unsummed = op.rules[position](grad, node._numbers, *args, **node._static)
         if getattr(unsummed, "shape", None) == node.shape:
             padded = (1,) * (node.ndim - len(shape)) + shape
             for one in (slice(1), slice(-1, None)):

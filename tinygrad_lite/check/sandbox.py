@@ -51,7 +51,7 @@ class Sandbox(Observer):
         for owner, attribute, old in reversed(self.attributes):
             setattr(owner, attribute, old)
         for leaf, (numbers, loan, grad) in self.leaves.items():
-            leaf._data, leaf._lent, leaf._grad = numbers, loan, grad
+            leaf._numbers, leaf._lent, leaf._grad = numbers, loan, grad
             if loan is not None:
                 loan[...] = numbers
 

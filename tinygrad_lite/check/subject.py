@@ -43,7 +43,7 @@ class Subject:
 
     def call(self) -> Array:
         """An Input among the arguments stands for its plain numbers."""
-        args = (arg.leaf._data if isinstance(arg, Input) else arg for arg in self.args)
+        args = (arg.leaf._numbers if isinstance(arg, Input) else arg for arg in self.args)
         return joined(self.f(*map(private_copy, args)))
 
     @contextmanager

@@ -145,10 +145,10 @@ class Frame:
                 lines.append(f"{variable} = {owner}.{cell.attribute}")
             elif (cell.node and cell.node.shape) or id(cell.owner) in self.proxies:
                 lines.append(
-                    f"{variable} = {owner}._data if {owner}._lent is None else {owner}._array"
+                    f"{variable} = {owner}._numbers if {owner}._lent is None else {owner}._array"
                 )
             else:
-                lines.append(f"{variable} = {owner}._data")
+                lines.append(f"{variable} = {owner}._numbers")
             if cell.node not in checked:
                 conditions.append(has_type(variable, cell.node, self.names))
         return lines + miss_unless(conditions)
@@ -158,7 +158,7 @@ class Frame:
         if cell.attribute != "_array":
             return [f"{owner}.{cell.attribute} = {new}"]
         is_array = cell.node and cell.node.shape
-        return [f"{owner}._data = {new}", *([f"{owner}._lent = None"] if is_array else [])]
+        return [f"{owner}._numbers = {new}", *([f"{owner}._lent = None"] if is_array else [])]
 
     def results(self, body: Body) -> list[str]:
         lines, leaves = [], []

@@ -72,7 +72,7 @@ class Walk:
         self.classes: set[type] = set()
         self.pending = [(item, path) for path, item in roots.items()]
         for item, path in self.pending:
-            if StandIn in (type(item), isinstance(item, Value) and type(item._data)):
+            if StandIn in (type(item), isinstance(item, Value) and type(item._numbers)):
                 raise changed(path)
             if not isinstance(item, IMMUTABLE) and id(item) not in self.seen:
                 self.seen.add(id(item))

@@ -94,7 +94,7 @@ def propagate(
         if forget:
             del totals[node]
         if operands is None:
-            send(node, grad, totals, positions, node._data, node._args)
+            send(node, grad, totals, positions, node._numbers, node._args)
         else:
             send(node, grad, totals, positions, node, operands(node))
     return totals
@@ -125,7 +125,7 @@ def seed_for(output: Value, grad: Any, caller: str) -> Array:
         )
     if grad is not None:
         return output._conformed(grad, f"grad in {caller}")
-    data = output._data
+    data = output._numbers
     if data.size != 1:
         raise ValueError(
             f"{caller}: the output has shape {data.shape}, but a gradient needs a single number. "

@@ -69,6 +69,6 @@ def forward_operands(node: Value) -> tuple[Array, ...]:
         if not parent._inputs and parent._read() is not saved:
             # The leaf has changed since. Stand a node with the old numbers in front of it.
             parent = parent.copy()
-            parent._data, parent._args = saved, (saved,)
+            parent._numbers, parent._args = saved, (saved,)
         operands[position] = parent
     return tuple(operands)

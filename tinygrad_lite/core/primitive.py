@@ -69,7 +69,7 @@ class Primitive:
                     continue
             any_value = True
             is_current = observer is UNOBSERVED and operand._lent is None
-            args[position] = operand._data if is_current else observer.read(operand, "_array")
+            args[position] = operand._numbers if is_current else observer.read(operand, "_array")
             if operand._tracked and (position in self.differentiable_at or self.variadic):
                 tracked_at.append(position)
 

@@ -53,6 +53,6 @@ def may_hold_nan(numbers: Array) -> bool:
         flat = numbers.ravel("K")
         numbers = flat.item(flat.argmax())  # one quick pass, in which a NaN counts as the largest
     elif isinstance(numbers, Operand):
-        # A stand-in for numbers that are not known yet has no `_data`.
-        return not hasattr(numbers, "_data") or may_hold_nan(numbers._data)
+        # A stand-in for numbers that are not known yet has no `_numbers`.
+        return not hasattr(numbers, "_numbers") or may_hold_nan(numbers._numbers)
     return bool(numbers != numbers)

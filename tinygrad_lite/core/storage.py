@@ -1,6 +1,6 @@
 """A Value's numbers and gradient, and how users read and write them.
 
-One invariant keeps every graph true to its forward pass: the array in `_data` is never written
+One invariant keeps every graph true to its forward pass: the array in `_numbers` is never written
 to. Graphs share it freely, updates replace it, and `.data` hands out a copy.
 """
 
@@ -17,26 +17,26 @@ from tinygrad_lite.protocol.exits import Exits
 class Storage(Exits):
     """The half of `Value` that backpropagation only reads from and stores into."""
 
-    _data: Array
+    _numbers: Array
     _grad: Array | None
     _lent: Array | None  # the writable copy that a leaf's `.data` handed out
     _shown_data: Array  # the read-only copy that an interior Value's `.data` handed out
     _shown_grad: Array  # the copy that `.grad` handed out
     _inputs: tuple[Any, ...]  # set by `Value`; a leaf has none
 
-    __slots__ = ("_data", "_grad", "_lent", "_shown_data", "_shown_grad")
+    __slots__ = ("_grad", "_lent", "_numbers", "_shown_data", "_shown_grad")
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return self._data.shape  # type: ignore[no-any-return]
+        return self._numbers.shape  # type: ignore[no-any-return]
 
     @property
     def size(self) -> int:
-        return self._data.size  # type: ignore[no-any-return]
+        return self._numbers.size  # type: ignore[no-any-return]
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        return self._data.dtype  # type: ignore[no-any-return]
+        return self._numbers.dtype  # type: ignore[no-any-return]
 
     @property
     def data(self) -> Any:
@@ -77,27 +77,27 @@ class Storage(Exits):
         if new is not None:
             self._require_leaf(".grad")
             if isinstance(new, (int, float)) and new == 0:
-                new = np.zeros(self._data.shape, self._data.dtype)[()]
+                new = np.zeros(self._numbers.shape, self._numbers.dtype)[()]
             else:
                 new = self._conformed(new, ".grad")
         current_mode().observer.write(self, "_grad", new)
 
     @property
     def _array(self) -> Array:
-        """`_data`, brought up to date with any writes to the array that `.data` lent out."""
+        """`_numbers`, brought up to date with any writes to the array that `.data` lent out."""
         lent = self._lent  # read once: another thread may be here too
         if lent is not None:
-            if lent.tobytes() != self._data.tobytes():
-                self._data = lent.copy()
+            if lent.tobytes() != self._numbers.tobytes():
+                self._numbers = lent.copy()
             # Let go of the loan. If it survives, someone still holds it and may write again.
             loan = weakref.ref(lent)
             self._lent = lent = None
             self._lent = loan()
-        return self._data
+        return self._numbers
 
     @_array.setter
     def _array(self, new: Array) -> None:
-        self._data, self._lent = new, None
+        self._numbers, self._lent = new, None
 
     def _read(self) -> Array:
         return current_mode().observer.read(self, "_array")
@@ -107,12 +107,12 @@ class Storage(Exits):
         if mode.on_exit is not None and self._tracked:
             mode.on_exit(self)
         if mode.observer is UNOBSERVED:
-            return self._data if self._lent is None else self._lent
+            return self._numbers if self._lent is None else self._lent
         return as_operand(np.asarray(self._read()), "Value")  # a stand-in refuses
 
     def _conformed(self, new: Any, where: str) -> Array:
         """A private copy of `new` with this Value's shape and, for floats, its dtype."""
-        if type(new) is type(self._data) is np.float64:
+        if type(new) is type(self._numbers) is np.float64:
             return new
         new = as_operand(new, where)
         if isinstance(new, Storage):

@@ -54,7 +54,9 @@ class Value(Storage):
         elif requires_grad and source._tracked:
             # Take over the record of a node that nobody else holds, and so stay in the graph.
             new = source.copy() if source is data else source
-            self._record(new._data, new._op, new._inputs, new._tracked_at, new._args, new._static)
+            self._record(
+                new._numbers, new._op, new._inputs, new._tracked_at, new._args, new._static
+            )
         else:
             self._record(source._read())
         self._tracked = requires_grad
@@ -70,7 +72,7 @@ class Value(Storage):
         args: tuple[Array, ...] = (),
         static: dict[str, Any] = NO_STATIC,
     ) -> Self:
-        self._data = data
+        self._numbers = data
         self._op = op
         self._inputs = inputs
         self._tracked_at = tracked_at

@@ -93,7 +93,7 @@ def _corners(totals: dict[Value, Any]) -> list[Corner]:
     corners = []
     for node, grad in totals.items():
         if node._inputs and (node._op in LENGTHS or _is_root(node)) and is_tracked(grad):
-            flat = (node._data == 0) & (grad._data == 0)
+            flat = (node._numbers == 0) & (grad._numbers == 0)
             if isinstance(flat, Operand) or flat.any():
                 corners.append(Corner(node, grad, flat))
     return corners

@@ -27,13 +27,13 @@ def _binary(op: Primitive, general: Callable[..., Any], reflected: bool) -> Call
         inputs: tuple[Any, Any]
         tracked_at: tuple[int, ...]
         if isinstance(other, Value) and other._tracked and other._lent is None and not reflected:
-            inputs, tracked_at, a, b = (self, other), (0, 1), self._data, other._data
+            inputs, tracked_at, a, b = (self, other), (0, 1), self._numbers, other._numbers
         elif not (isinstance(other, float) or type(other) is int):
             return general(self, other)
         elif reflected:
-            inputs, tracked_at, a, b = (other, self), (1,), other, self._data
+            inputs, tracked_at, a, b = (other, self), (1,), other, self._numbers
         else:
-            inputs, tracked_at, a, b = (self, other), (0,), self._data, other
+            inputs, tracked_at, a, b = (self, other), (0,), self._numbers, other
         try:
             out = forward(a, b)
         except ValueError:
@@ -52,7 +52,7 @@ def _unary(op: Primitive, general: Callable[..., Any]) -> Callable[..., Any]:
             self._tracked and self._lent is None and mode.recording and mode.observer is UNOBSERVED
         ):
             return general(self)
-        return _new(Value)._record(forward(self._data), op, (self,), (0,), (self._data,))
+        return _new(Value)._record(forward(self._numbers), op, (self,), (0,), (self._numbers,))
 
     return shortcut
 

@@ -63,12 +63,6 @@ class Exits(Operand):
         how = "np.array or np.asarray (which np.r_, scipy.stats and a DataFrame's @ also call)"
         return np.array(self._implicit_exit(how), dtype=dtype)
 
-    @property
-    def _mask(self) -> Any:
-        # np.ma reads any object's `_data` without asking, but then asks for its `_mask`.
-        self._implicit_exit("A masked array or an np.ma function")
-        return np.False_
-
     def __bool__(self) -> bool:
         numbers = self._read()
         if numbers.size != 1:

@@ -50,6 +50,8 @@ class PyTorchSpellings:
     unsqueeze = _pytorch_spelling("unsqueeze", "np.expand_dims(v, axis)")
     clamp = _pytorch_spelling("clamp", ".clip")
     clone = _pytorch_spelling("clone()", ".copy()")
+    contiguous = _pytorch_spelling("contiguous()", "nothing, since any layout can be reshaped")
+    masked_fill = _pytorch_spelling("masked_fill", "np.where(mask, fill, v)")
     pow = _pytorch_spelling("pow", "v ** p")
     t = _pytorch_spelling("t()", ".T")
     to = _pytorch_spelling("to", ".astype(dtype)")
