@@ -60,13 +60,14 @@ class Emitter:
             self.last_use.update(dict.fromkeys((node, *self.storage.get(node, ())), -1))
         self.buffers: dict[str, tuple[Any, ...]] = {}  # the arguments of `new_buffer` for each
         self.free: dict[Any, list[str]] = defaultdict(list)  # names to reuse, by what they hold
+        self.lines: list[str] = []
 
     def body(self) -> Body:
         dying = defaultdict(list)
         for node, at in self.last_use.items():
             if node.op:
                 dying[at].append(node)
-        lines = []
+        lines = self.lines
         for at, node in enumerate(self.program.instructions):
             # An elementwise result may overwrite an input, unless a view of it is read as well.
             in_place = ufunc_of(node) is not None and node.name != "matmul"
@@ -108,13 +109,16 @@ class Emitter:
             self.free[self.buffers.get(variable)].append(variable)
 
     def claim(self, node: Node, layout: tuple[Any, ...] | None) -> str:
+        self.variables[node] = self.take(layout)
+        return self.variables[node]
+
+    def take(self, layout: tuple[Any, ...] | None) -> str:
         if self.free[layout]:
             variable = self.free[layout].pop()
         else:
             variable = self.names.fresh("buffer" if layout else "v")
             if layout:
                 self.buffers[variable] = layout
-        self.variables[node] = variable
         return variable
 
     def refer(self, node: Node, dtype: Any = None, as_array: bool = False) -> str:
@@ -134,10 +138,21 @@ class Emitter:
         call = self.array_call(node)
         if node in self.lasting:
             return f"{self.claim(node, None)} = {call})"
-        return f"{call}, out={self.claim(node, (node.stored_shape, node.dtype, node.order))})"
+        # By position `out` is quicker, but NumPy takes it only by name in some calls.
+        keyword = "out=" if node.name in (*REDUCTIONS, "maximum", "minimum") else ""
+        return f"{call}, {keyword}{self.claim(node, (node.stored_shape, node.dtype, node.order))})"
+
+    def ufunc_operand(self, arg: Node, dtype: Any) -> str:
+        """A ufunc takes twice as long with a Python float as with a 0-d array."""
+        if arg.kind is not float or arg.constant is not None or dtype.kind != "f":
+            return self.refer(arg, dtype, as_array=True)
+        holder = self.take(layout := ((), dtype, None))
+        self.lines.append(f"{holder}[()] = {self.refer(arg)}")
+        self.free[layout].append(holder)  # the next line uses it, and has no other scalar
+        return holder
 
     def array_call(self, node: Node) -> str:
-        """A call that lacks its closing bracket, so that `out=` can follow."""
+        """A call that lacks its closing bracket, so that `out` can follow."""
         names, first = self.names, node.args[0]
         if node.name == "matmul":
             left, right = map(self.refer, node.args)
@@ -147,9 +162,7 @@ class Emitter:
                 return f"{left}.dot({right}"
             return f"{names.provide(np.matmul, 'matmul')}({left}, {right}"
         if (ufunc := ufunc_of(node)) is not None:
-            args = [
-                self.refer(*pair, True) for pair in zip(node.args, loop_dtypes(node), strict=True)
-            ]
+            args = map(self.ufunc_operand, node.args, loop_dtypes(node))
             return f"{names.provide(ufunc, ufunc.__name__)}({', '.join(args)}"
         axis, keepdims = node.static["axis"], node.static["keepdims"]
         if (
