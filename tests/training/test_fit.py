@@ -194,6 +194,7 @@ def test_no_graph_outlives_its_step():
 
 @pytest.mark.parametrize("terminal", [False, True])
 def test_the_progress_bar_shows_only_on_a_terminal(terminal, monkeypatch):
+    pytest.importorskip("ipykernel")  # to have imported it is not to be in a notebook
     stream = io.StringIO()
     stream.isatty = lambda: terminal
     monkeypatch.setattr(sys, "stderr", stream)

@@ -39,7 +39,10 @@ WRAPPERS = (
     *(functools.partial, functools.cached_property),
 )
 # Python calls any other special method without the code naming it.
-ONLY_IF_NAMED = ("__init__", "__post_init__", "__str__", "__repr__", "__getstate__", "__setstate__")
+ONLY_IF_NAMED = (
+    *("__init__", "__post_init__", "__str__", "__repr__", "__getstate__", "__setstate__"),
+    "__annotate_func__",  # from Python 3.14 on; its closure holds the whole class
+)
 
 
 def snapshot_of(roots: dict[str, Any]) -> Snapshot:

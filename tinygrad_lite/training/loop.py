@@ -212,7 +212,9 @@ _NO_BAR = contextlib.nullcontext()
 
 def _progress_bar(steps: int, progress: bool | None) -> Any:
     if progress is None:
-        progress = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+        ipython = sys.modules.get("IPython")
+        in_notebook = ipython is not None and hasattr(ipython.get_ipython(), "kernel")
+        progress = in_notebook or (sys.stderr is not None and sys.stderr.isatty())
     if not progress or not steps:
         return None
     from tqdm import tqdm
