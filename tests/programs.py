@@ -185,7 +185,8 @@ class _Builder:
         line = self.expression(recipe)
         code = compile(line, "<step>", "eval")
         result, samples = eval(code, self.plain), [eval(code, point) for point in self.points]
-        if not _is_tame(result, np.reshape(samples, (len(OFFSETS), np.size(result)))):
+        flat = np.reshape(samples, (len(OFFSETS), np.size(result)))
+        if not _is_tame(result, flat) or self.hangs_on_rounding(code, samples[2]):
             self.shapes, self.directions = shapes, directions
             return
         name = f"t{len(self.lines)}"
@@ -193,6 +194,15 @@ class _Builder:
         self.plain[name], self.shapes[name] = result, result.shape
         for point, sample in zip(self.points, samples, strict=True):
             point[name] = sample
+
+    def hangs_on_rounding(self, code, result):
+        """Rounded numbers stay put along the line, so it cannot show that they sit on a jump."""
+        point = self.points[2]
+        for factor in (1 - 1e-12, 1 + 1e-12):
+            nudged = point | {name: point[name] * factor for name in self.shapes}
+            if not np.allclose(eval(code, nudged), result, rtol=0, atol=1e-6):
+                return True
+        return False
 
     def program(self):
         steps = [f"t{at}" for at in range(len(self.lines))]

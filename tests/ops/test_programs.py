@@ -36,6 +36,10 @@ def test_random_program_matches_the_oracle(program):
     check_derivatives(program)
 
 
+def test_no_program_rounds_a_number_that_is_exactly_halfway():
+    check_derivatives(random_program(68409))  # its first draw rounds a sum that comes to −0.75
+
+
 def test_a_seed_always_gives_the_same_program():
     assert repr(random_program(5)) == repr(random_program(5)) != repr(random_program(6))
 
