@@ -12,6 +12,7 @@ import time
 import numpy as np
 
 import tinygrad_lite as tg
+from benchmarks.engines import module_step
 from tinygrad_lite import nn, optim
 
 ROWS = 3200
@@ -38,14 +39,7 @@ def problem(widths, kind):
 
 def by_hand(model, loss_fn, optimizer, data, *, epochs, batch_size, jit):
     """The least that one would write: shuffle, step and add up the loss."""
-
-    def step(x, y):
-        optimizer.zero_grad()
-        loss = loss_fn(model(x), y)
-        loss.backward()
-        optimizer.step()
-        return loss
-
+    step = module_step(model, loss_fn, optimizer)
     step = tg.jit(step, backend=jit) if jit else step
     (X, y), rng, total = data, np.random.default_rng(0), 0.0
     for _ in range(epochs):

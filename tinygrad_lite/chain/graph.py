@@ -14,7 +14,7 @@ from tinygrad_lite.chain.naming import Layer, Names, parents
 from tinygrad_lite.core.backward import propagate, seed_for, send_back, topological_order
 from tinygrad_lite.core.mode import using
 from tinygrad_lite.core.shares import Deferred
-from tinygrad_lite.core.value import Value
+from tinygrad_lite.core.value import Value, is_tracked
 from tinygrad_lite.nn.module import Module
 from tinygrad_lite.protocol.convert import Array
 
@@ -114,7 +114,7 @@ class Graph:
         for item in wrt if several else [wrt]:
             if isinstance(item, str):
                 targets.append(self._called(item, order, caller))
-            elif isinstance(item, Value) and item._tracked:
+            elif is_tracked(item):
                 targets.append(item)
             else:
                 kind = "constant Value" if isinstance(item, Value) else type(item).__name__

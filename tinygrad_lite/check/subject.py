@@ -14,7 +14,7 @@ from tinygrad_lite.check.report import Element
 from tinygrad_lite.check.sandbox import sandboxed
 from tinygrad_lite.core.backward import propagate, topological_order
 from tinygrad_lite.core.gradients import gradients
-from tinygrad_lite.core.value import Value
+from tinygrad_lite.core.value import Value, unwrapped
 from tinygrad_lite.nn.module import Module
 from tinygrad_lite.protocol.convert import Array, as_operand, private_copy
 
@@ -98,8 +98,7 @@ class Subject:
 
 
 def numbers_of(data: Any, where: str = "gradcheck") -> Array:
-    data = as_operand(data, where)
-    return data._read() if isinstance(data, Value) else data
+    return unwrapped(as_operand(data, where))
 
 
 def epsilon_of(numbers: Array) -> float:

@@ -126,6 +126,11 @@ def is_tracked(operand: Array) -> bool:
     return isinstance(operand, Value) and operand._tracked
 
 
+def unwrapped(operand: Array) -> Array:
+    """A Value's current numbers, uncopied and outside the graph. Anything else as it is."""
+    return operand._read() if isinstance(operand, Value) else operand
+
+
 def _restore(kind: type[Value], data: Array, grad: Array | None) -> Value:
     value = object.__new__(kind)._record(as_operand(data, "Value"))  # joblib passes memmaps
     value._grad = None if grad is None else as_operand(grad, ".grad")

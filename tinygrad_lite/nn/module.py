@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 
 from tinygrad_lite.core.mode import current_mode
-from tinygrad_lite.core.value import Value
+from tinygrad_lite.core.value import Value, is_tracked
 from tinygrad_lite.nn.arguments import float_type
 from tinygrad_lite.nn.state import matched
 from tinygrad_lite.protocol.convert import Array, as_operand
@@ -42,9 +42,7 @@ class Buffer(Value):
 
 def is_parameter(item: Any) -> bool:
     """A plain tracked leaf counts too: left out, it would get gradients and never learn."""
-    return isinstance(item, Parameter) or (
-        isinstance(item, Value) and item._tracked and not item._inputs
-    )
+    return isinstance(item, Parameter) or (is_tracked(item) and not item._inputs)
 
 
 class Module:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from tinygrad_lite.core.mode import current_mode
-from tinygrad_lite.core.value import Value
+from tinygrad_lite.core.value import unwrapped
 from tinygrad_lite.nn.arguments import float_type, floats, real, whole
 from tinygrad_lite.nn.module import Buffer, Module, Parameter
 from tinygrad_lite.ops.standardize import moments, standardize
@@ -80,7 +80,7 @@ class BatchNorm1d(Module):
 
         if self.training:
             axis = (0,) if x.ndim == 2 else (0, 2)
-            self._track(x._read() if isinstance(x, Value) else x, axis)
+            self._track(unwrapped(x), axis)
             out = standardize(x, axis=axis, eps=self.eps)
         else:
             spread = np.sqrt(self.running_var + self.eps)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from tinygrad_lite.core.mode import current_mode, using
-from tinygrad_lite.core.value import Value, is_tracked, next_serial
+from tinygrad_lite.core.value import Value, is_tracked, next_serial, unwrapped
 from tinygrad_lite.protocol.convert import Array, as_operand, private_copy
 from tinygrad_lite.protocol.tables import labels_met
 from tinygrad_lite.trees import flatten, unflatten
@@ -114,5 +114,5 @@ def hand_over(result: Array, as_value: bool) -> Any:
     """A result that is the caller's alone: a Value, or else plain NumPy."""
     if as_value:
         return result if is_tracked(result) else Value(result, requires_grad=False)
-    numbers = result._read() if isinstance(result, Value) else result
+    numbers = unwrapped(result)
     return private_copy(numbers[()] if type(numbers) is np.ndarray else numbers)
