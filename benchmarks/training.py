@@ -20,14 +20,17 @@ from benchmarks.engines import ENGINES, OURS, engines_for
 from benchmarks.workloads import WORKLOADS
 
 TURN_SECONDS = 0.1
+BASELINE = "base-"  # marks one of our engines, taken from another checkout
 
 
 def as_float(loss):
     return loss.item() if hasattr(loss, "item") else loss.data
 
 
-def serve(engine, workload, pipe):
-    step, batches = ENGINES[engine](WORKLOADS[workload])
+def serve(engine, workload, pipe, baseline):
+    if engine.startswith(BASELINE):
+        sys.path.insert(0, baseline)
+    step, batches = ENGINES[engine.removeprefix(BASELINE)](WORKLOADS[workload])
     batches = itertools.cycle(batches)
 
     def seconds_per_step(count):
@@ -46,12 +49,13 @@ def serve(engine, workload, pipe):
         pipe.send(seconds_per_step(count))
 
 
-def compare(workload, engines, turns):
+def compare(workload, engines, turns, baseline):
+    engines += [BASELINE + engine for engine in engines if baseline and engine in OURS]
     context = multiprocessing.get_context("spawn")
     pipes, first, losses, megabytes, processes = {}, {}, {}, {}, []
     for engine in engines:
         pipes[engine], theirs = context.Pipe()
-        processes.append(context.Process(target=serve, args=(engine, workload, theirs)))
+        processes.append(context.Process(target=serve, args=(engine, workload, theirs, baseline)))
         processes[-1].start()
         theirs.close()
         first[engine], losses[engine], megabytes[engine] = pipes[engine].recv()
@@ -73,12 +77,13 @@ def compare(workload, engines, turns):
     print(f"\n{workload}")
     for engine in engines:
         peers = [peer for peer in engines if peer not in OURS and engine in OURS]
+        peers = [p for p in peers if p == BASELINE + engine or not p.startswith(BASELINE)]
         ratios = "  ".join(f"{median[peer] / median[engine]:.2f}x {peer}" for peer in peers)
         saving = median.get("eager", 0) - median[engine]
         if engine.startswith("jit") and saving > 0:
             ratios += f"  pays after {first[engine] / saving:,.0f} steps"
         costs = f"first {first[engine]:6.3f} s {megabytes[engine]:5.0f} MB"
-        print(f"  {engine:14}{median[engine] * 1e6:10.1f} us   {costs}   {ratios}")
+        print(f"  {engine:19}{median[engine] * 1e6:10.1f} us   {costs}   {ratios}")
 
 
 def compare_imports(turns):
@@ -103,13 +108,14 @@ def main():
         "--skip", nargs="+", default=[], choices=ENGINES, help="engines to leave out"
     )
     parser.add_argument("--turns", type=int, default=7)
+    parser.add_argument("--baseline", metavar="FOLDER", help="another checkout to time as well")
     options = parser.parse_args()
     for name in options.workloads:
         if name == "import":
             compare_imports(options.turns)
         else:
             engines = [e for e in engines_for(name, WORKLOADS[name]) if e not in options.skip]
-            compare(name, engines, options.turns)
+            compare(name, engines, options.turns, options.baseline)
 
 
 if __name__ == "__main__":

@@ -12,8 +12,8 @@ import tinygrad_lite as tg
 PACKAGE = Path(tg.__file__).parent
 
 # Each part may import itself and the parts before it.
-LAYERS = "trees protocol core ops transforms nn optim compiler training chain check examples"
-ORDER = [*LAYERS.split(), "formula_file", "cli", "__init__", "__main__"]
+LAYERS = "trees spellings core journal ops transforms nn optim compiler training chain render check"
+ORDER = [*LAYERS.split(), "examples", "formula_file", "cli", "__init__", "__main__"]
 
 
 def imported_parts(path):

@@ -1,12 +1,10 @@
 """A small reverse-mode autograd engine on NumPy that shows why a gradient has its value."""
 
 import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from tinygrad_lite import nn, ops, optim
-from tinygrad_lite.core.gradients import gradients
-from tinygrad_lite.core.mode import no_grad
-from tinygrad_lite.core.value import Value
+from tinygrad_lite.core import Value, no_grad
 from tinygrad_lite.ops.activations import (
     gelu,
     leaky_relu,
@@ -20,22 +18,31 @@ from tinygrad_lite.ops.activations import (
 )
 from tinygrad_lite.ops.custom import primitive
 from tinygrad_lite.ops.random import seed
+from tinygrad_lite.spellings import FUNCTIONS
 
 # The tools on top of the engine load on first use, which keeps the import as quick as NumPy's.
 _TOOLS = {
-    "chain": ["draw", "explain"],
+    "render": ["draw", "explain"],
     "check": ["GradcheckError", "compare_gradients", "gradcheck", "trace_nan"],
     "compiler": ["JitError", "jit"],
     "training": ["batches", "fit", "load", "plot_decision_boundary", "save", "split"],
-    "transforms": ["grad", "hessian", "hvp", "jacobian", "jvp", "value_and_grad"],
+    "transforms": ["grad", "gradients", "hessian", "hvp", "jacobian", "jvp", "value_and_grad"],
 }
 
 if TYPE_CHECKING:
-    from tinygrad_lite.chain import draw, explain
     from tinygrad_lite.check import GradcheckError, compare_gradients, gradcheck, trace_nan
     from tinygrad_lite.compiler import JitError, jit
+    from tinygrad_lite.render import draw, explain
     from tinygrad_lite.training import batches, fit, load, plot_decision_boundary, save, split
-    from tinygrad_lite.transforms import grad, hessian, hvp, jacobian, jvp, value_and_grad
+    from tinygrad_lite.transforms import (
+        grad,
+        gradients,
+        hessian,
+        hvp,
+        jacobian,
+        jvp,
+        value_and_grad,
+    )
 
 __all__ = [
     "GradcheckError",
@@ -78,18 +85,18 @@ __all__ = [
 ]
 
 
-def __getattr__(name: str) -> Any:
-    for module, names in _TOOLS.items():
-        if name in names:
-            globals()[name] = getattr(importlib.import_module(f"{__name__}.{module}"), name)
-            return globals()[name]
-    if name in ("tensor", "Tensor", "from_numpy"):
-        raise AttributeError(f"tg.{name} is PyTorch's spelling; write tg.Value(data)")
-    if name == "manual_seed":
-        raise AttributeError("tg.manual_seed is PyTorch's spelling; write tg.seed(n)")
-    raise AttributeError(
-        f"tinygrad_lite has no {name!r}. NumPy's own functions, such as np.exp, work on Values."
-    )
+if not TYPE_CHECKING:  # or a type checker would accept any name
+
+    def __getattr__(name):
+        for module, names in _TOOLS.items():
+            if name in names:
+                globals()[name] = getattr(importlib.import_module(f"{__name__}.{module}"), name)
+                return globals()[name]
+        if name in FUNCTIONS:
+            raise AttributeError(f"tg.{name} is PyTorch's spelling; write {FUNCTIONS[name]}")
+        raise AttributeError(
+            f"tinygrad_lite has no {name!r}. NumPy's own functions, such as np.exp, work on Values."
+        )
 
 
 def __dir__() -> list[str]:

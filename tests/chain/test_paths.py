@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import tinygrad_lite as tg
 from tinygrad_lite import Value
-from tinygrad_lite.chain import graph
+from tinygrad_lite.core import MaskedPass
 from tinygrad_lite.ops.indexing import Patches
 
 # Each operation with its two partial derivatives, written independently of the engine.
@@ -161,7 +161,7 @@ def test_a_masked_branch_contributes_zero(start, expand, max_paths):
 def test_a_dead_relu_shuts_out_an_infinite_slope_but_a_true_nan_shows():
     x = Value(-1.0)
     assert tg.explain(np.sqrt(x.relu()), x).paths[0].contribution == 0
-    story = tg.explain(np.sqrt(x * 0) + 5 * x, x, max_paths=1)
+    story = tg.explain(np.sqrt((x + 1).named("a") ** 2) + 5 * x, x, max_paths=1)
     assert np.isnan(story.total)
     assert np.isnan(story.paths[0].contribution)
     assert story.remainder == 5
@@ -192,10 +192,10 @@ def test_an_unnamed_recurrence_with_named_results_takes_linear_work(monkeypatch)
     for _ in range(1000):
         h = h * w
         total = total + (h * h).named("error")
-    calls, send_back = [], graph.send_back
-    monkeypatch.setattr(graph, "send_back", lambda *args: calls.append(send_back(*args)))
+    calls, shares = [], MaskedPass.shares
+    monkeypatch.setattr(MaskedPass, "shares", lambda *args: calls.append(1) or shares(*args))
     story = tg.explain(total, w)
-    assert len(calls) <= 3000
+    assert 0 < len(calls) <= 3000
     assert story.total == pytest.approx(0.25 * 1000 * 1001)
     assert "are shown too" in str(story)
 
@@ -205,7 +205,7 @@ def test_explaining_does_not_keep_a_graph_alive():
     try:
         x = Value(2.0)
         output = (x * x).exp()
-        alive = weakref.ref(output)
+        alive = weakref.ref(output.node)
         str(tg.explain(output)), tg.draw(output, x)
         del output
         assert alive() is None

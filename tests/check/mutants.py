@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 import tinygrad_lite as tg
-from tests.ops.cases import CASES
-from tinygrad_lite.core.shares import Deferred
+from tests.ops.cases import CASES, joined
+from tinygrad_lite.core.graph import Deferred
 from tinygrad_lite.ops.registry import PRIMITIVES
 
 
@@ -46,7 +46,8 @@ class Case(NamedTuple):
 
     def __call__(self, *arrays):
         given = dict(zip(self.positions, arrays, strict=True))
-        return self.op(*(given.get(at, x) for at, x in enumerate(self.inputs)), **self.static)
+        inputs = (given.get(at, x) for at, x in enumerate(self.inputs))
+        return joined(self.op(*inputs, **self.static))
 
     def gradients(self, grad, arrays=None):
         values = [tg.Value(x) for x in arrays or self.arrays]

@@ -5,13 +5,13 @@ import pytest
 
 import tinygrad_lite as tg
 from tinygrad_lite import Value, nn
-from tinygrad_lite.core.mode import UNOBSERVED, current_mode
+from tinygrad_lite.core import EAGER, current
 
 
 def complaint(run):
     with pytest.raises(FloatingPointError) as caught, tg.trace_nan():
         run()
-    assert current_mode().observer is UNOBSERVED
+    assert current() is EAGER
     return str(caught.value)
 
 

@@ -449,8 +449,8 @@ def test_users_text_never_becomes_code():
 
 
 def test_a_missing_extra_says_how_to_install_it(monkeypatch):
-    monkeypatch.setitem(sys.modules, "tinygrad_lite.compiler.native", None)
-    monkeypatch.delattr("tinygrad_lite.compiler.native", raising=False)
+    monkeypatch.setitem(sys.modules, "tinygrad_lite.compiler.numba_backend", None)
+    monkeypatch.delattr("tinygrad_lite.compiler.numba_backend", raising=False)
     with pytest.raises(ImportError, match="pip install"):
         tg.jit(abs, backend="numba")
     with pytest.raises(ValueError, match="'numpy' or 'numba'"):

@@ -8,7 +8,7 @@ import scipy.optimize
 
 import tinygrad_lite as tg
 from tests.compiler.helpers import assert_same, batch, trainer, with_gradients
-from tests.ops.cases import CASES
+from tests.ops.cases import CASES, joined
 from tinygrad_lite import Value
 from tinygrad_lite.ops.registry import PRIMITIVES
 
@@ -25,7 +25,7 @@ def assert_primitive_compiles(name, seed, jit):
 
     def function(*values):
         args = [x if fixed else v for x, v, fixed in zip(inputs, values, is_fixed, strict=True)]
-        return PRIMITIVES[name](*args, **static)
+        return joined(PRIMITIVES[name](*args, **static))
 
     compiled = jit(with_gradients(function))
     for _ in range(2):  # the second call runs in buffers that the first has used
@@ -49,6 +49,7 @@ CORNERS = {
 }
 
 
+@pytest.mark.filterwarnings("ignore:the backward pass")
 @pytest.mark.parametrize("name", CORNERS)
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_nan_and_infinity_come_out_as_in_eager(name, dtype, jit):
@@ -185,7 +186,7 @@ def test_a_long_loop_reuses_its_buffers():
 def test_native_products_use_the_threads_of_numpys_blas():
     if np.show_config("dicts")["Build Dependencies"]["blas"]["name"] != "scipy-openblas":
         pytest.skip("this NumPy brings no BLAS of its own")
-    from tinygrad_lite.compiler.native import toolchain
+    from tinygrad_lite.compiler.numba_backend import toolchain
 
     scipys = toolchain.get_cython_function_address("scipy.linalg.cython_blas", "dgemm")
     assert toolchain.gemm_address(np.dtype(float)) != scipys

@@ -6,7 +6,7 @@ from numpy.testing import assert_array_equal
 
 import tinygrad_lite as tg
 from tinygrad_lite import Value
-from tinygrad_lite.core.backward import topological_order
+from tinygrad_lite.core import topological_order
 
 
 def counting_identity(calls):
@@ -77,7 +77,7 @@ def test_the_order_lists_each_tracked_node_once_after_its_inputs():
     late = b * Value(3.0, requires_grad=False)
     early = a + late
     y = early * late
-    assert list(map(id, topological_order(y))) == list(map(id, [a, b, late, early, y]))
+    assert topological_order(y.node) == [value.node for value in (a, b, late, early, y)]
 
 
 def test_grad_is_none_until_computed_and_for_what_was_not_reached():

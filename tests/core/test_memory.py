@@ -20,7 +20,7 @@ from tinygrad_lite import Value
 gc.disable()
 x = Value(0.0)
 y = x + 1
-first = weakref.ref(y)
+first = weakref.ref(y.node)
 for _ in range(999_999):
     y = y + 1
 y.backward()
@@ -67,7 +67,7 @@ def test_a_graph_lives_while_its_output_does_and_no_longer(no_collector, use):
     x = Value([1.0, 2.0])
     hidden = np.exp(x)
     y = (hidden[::-1] * hidden).sum()
-    watched = weakref.ref(hidden), weakref.ref(x)
+    watched = weakref.ref(hidden.node), weakref.ref(x.node)
     use(y, x)
     del hidden, x
     assert all(ref() is not None for ref in watched)
@@ -77,7 +77,7 @@ def test_a_graph_lives_while_its_output_does_and_no_longer(no_collector, use):
 
 def test_untracked_results_keep_no_graph(no_collector):
     hidden = Value([1.0, 2.0]) * 2
-    watched = weakref.ref(hidden)
+    watched = weakref.ref(hidden.node)
     with tg.no_grad():
         results = [hidden * 2]
     results += [hidden > 0, hidden.detach()]

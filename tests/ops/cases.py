@@ -33,6 +33,11 @@ def case(name, reference):
     return register
 
 
+def joined(result):
+    """Several outputs as one vector."""
+    return np.concatenate(result, axis=None) if isinstance(result, tuple) else result
+
+
 def pick(rng, options):
     return options[rng.integers(len(options))]
 
@@ -256,10 +261,14 @@ case("searchsorted", np.searchsorted)(
 )
 case("norm", lambda x, **how: np.sqrt(np.sum(x**2, **how)))(along_axes)
 case("unit", lambda x, axis: abs(x).max(axis, keepdims=True))(along_one_axis())
-case("unknown", lambda x, mask, order, refuse: 0 * x)(
-    lambda rng: ([numbers(rng, 3), np.zeros(3, bool)], {"order": pick(rng, [1, 2]), "refuse": True})
+case("undefined_slope", lambda x, mask, order: 0 * x)(
+    lambda rng: ([numbers(rng, 3), np.zeros(3, bool)], {"order": pick(rng, [1, 2])})
 )
-case("without_slope", lambda x, mask: x)(lambda rng: ([numbers(rng, 3), np.zeros(3, bool)], {}))
+case("bounded", lambda x: np.clip(x, -1000, 1000))(broadcasting(1))
+case("sign_bit", lambda x: np.where(x < 0, -1.0, 1.0))(broadcasting(1))
+case("zero_lines", lambda grad, factor, axis, keepdims: grad)(
+    lambda rng: ([numbers(rng, 2), numbers(rng, (2, 3))], {"axis": -1, "keepdims": False})
+)
 
 
 @case("share_ties", lambda x, keys: np.average(
@@ -291,23 +300,12 @@ def _minors(a):
     return np.stack(signed, -1).reshape(a.shape)
 
 
-def _eigh(a):
-    values, vectors = np.linalg.eigh(a)
-    return np.concatenate([values[..., None, :], vectors], -2)
-
-
-for _name in ("inv", "det", "slogdet", "cholesky"):
+for _name in ("inv", "det", "slogdet", "cholesky", "eigh"):
     case(_name, getattr(np.linalg, _name))(matrices)
 case("cofactors", _minors)(matrices)
-case("eigh", _eigh)(matrices)
 
 
-def _svd(a):
-    u, s, vt = np.linalg.svd(a, full_matrices=False)
-    return np.concatenate([s[..., None, :], u, vt.mT], -2)
-
-
-@case("svd", _svd)
+@case("svd", lambda a: np.linalg.svd(a, full_matrices=False))
 def _oblong(rng):
     n, k = some_shape(rng, 2, 2)
     return [

@@ -27,7 +27,8 @@ def test_a_zero_base_is_flat_in_the_exponent():
 def test_an_undefined_slope_in_the_exponent_does_not_spoil_the_base():
     base, exponent = Value(-2), Value(3)
     out = base**exponent
-    out.backward()
+    with pytest.warns(RuntimeWarning, match="power"):
+        out.backward()
     assert (out.item(), base.grad) == (-8, 12) and np.isnan(exponent.grad)
 
 
@@ -134,17 +135,11 @@ def test_masking_spares_second_derivatives():
     close(curvatures(lambda x: (np.exp(x) - 1) ** 2, 0.0), [[2]])
 
 
-@pytest.mark.parametrize("function", [lambda x: np.cbrt(x**3), lambda k: np.sqrt(k * 0)])
-def test_a_zero_slope_before_an_infinite_one_masks_it_in_forward_mode_alone(function):
-    assert np.isnan(tg.grad(function)(0.0)) and tg.jvp(function, 0.0, 1.0) == 0
-
-
 def test_corners_that_cancel_keep_their_own_conventions():
     assert slopes(lambda x: tg.relu(x) - tg.relu(-x), 0.0) == 0
 
 
-def test_a_squared_root_is_flat_at_its_edge():
-    assert slopes(lambda x: np.sqrt(x) ** 2, 0.0) == 0
+def test_a_root_is_infinitely_steep_at_zero():
     assert slopes(np.sqrt, 0.0) == np.inf
 
 

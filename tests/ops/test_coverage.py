@@ -9,9 +9,10 @@ import numpy as np
 import pytest
 import scipy.special
 
+from tests.ops.test_numpy_page import name_of
 from tests.recipes import LINES
 from tinygrad_lite import Value
-from tinygrad_lite.protocol.dispatch import IMPLEMENTATIONS, qualified_name
+from tinygrad_lite.core.dispatch import IMPLEMENTATIONS, qualified_name
 
 MODULES = [np, np.linalg, np.fft, np.emath, np.lib.stride_tricks, np.polynomial.polynomial]
 DISPATCHING = (np.ufunc, type(np.sum))
@@ -131,7 +132,7 @@ def test_every_supported_function_has_a_recipe():
     used = {eval(name, {"np": np}) for name in written if name.startswith("np.")}
     used |= {name.replace("special.", "scipy.special.").removeprefix("tg.") for name in written}
     untested = set(IMPLEMENTATIONS) - used - {*NOT_NUMBERS, np.empty_like, np.copyto}
-    names = {qualified_name(function) for function in untested}
+    names = {name_of(function) for function in untested} - {"_operator.getitem"}
     operators = {
         f"np.{name}"
         for name in ("less", "greater", "less_equal", "greater_equal", "equal", "not_equal")

@@ -79,10 +79,12 @@ def test_eigenvectors_of_a_repeated_eigenvalue_refuse_a_gradient(a):
         curvatures(lambda a: np.linalg.eigvalsh(a) ** 2, a)
 
 
+@pytest.mark.filterwarnings("ignore:the backward pass")
 def test_a_second_derivative_at_repeated_eigenvalues_is_never_a_wrong_number():
     assert np.isnan(curvatures(lambda a: (np.linalg.eigvalsh(a) - 1) ** 2, np.eye(2))).any()
 
 
+@pytest.mark.filterwarnings("ignore:the backward pass")
 def test_an_arbitrary_eigenvector_with_a_weight_of_zero_has_no_mixed_derivative():
     a, weight = Value(np.diag([1.0, 1, 4])), Value(0.0)
     first = tg.gradients(weight * np.linalg.eigh(a).eigenvectors[:, 0].sum(), a)
@@ -116,8 +118,8 @@ def test_singular_vectors_of_a_zero_singular_value_refuse_a_gradient():
 def test_einsum_contracts_in_a_cheap_order_through_matmul():
     matrix, vector = Value(np.ones((30, 30))), Value(np.ones(30))
     out = np.einsum("...ij,jk,kl,l->...i", matrix, matrix, matrix, vector)
-    nodes = [node for node in tg.core.backward.topological_order(out) if node._inputs]
-    assert [node.size for node in nodes if node._op.name == "matmul"] == [30, 30, 30]
+    nodes = [node for node in tg.core.topological_order(out.node) if node.inputs]
+    assert [node.out.size for node in nodes if node.op.name == "matmul"] == [30, 30, 30]
     close(out, np.full(30, 30**3))
 
 

@@ -7,15 +7,22 @@ from pathlib import Path
 import numpy as np
 
 import tinygrad_lite as tg
-from tinygrad_lite.protocol.dispatch import IMPLEMENTATIONS, qualified_name
-from tinygrad_lite.protocol.operand import Operand
+from tinygrad_lite.core.dispatch import IMPLEMENTATIONS, qualified_name
+from tinygrad_lite.core.operand import Operand
 
 PAGE = Path(__file__).parents[2] / "docs" / "numpy.md"
 GENERATED = re.compile(r"(?<=<!-- generated -->\n).*(?=<!-- end generated -->)", re.DOTALL)
 
 
+def name_of(function):
+    if isinstance(function, str):
+        return function
+    is_method = getattr(Operand, function.__name__, None) is function
+    return function.__name__ if is_method else qualified_name(function)
+
+
 def supported():
-    names = {qualified_name(function) for function in IMPLEMENTATIONS}
+    names = set(map(name_of, IMPLEMENTATIONS))
     names.remove("np.copyto")  # registered only to explain its refusal
 
     def under(prefix):

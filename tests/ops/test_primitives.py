@@ -1,12 +1,14 @@
 """Every registered primitive, against a reference and against finite differences."""
 
+import itertools
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tinygrad_lite as tg
-from tests.ops.cases import CASES, REFERENCES
+from tests.ops.cases import CASES, REFERENCES, joined
 from tinygrad_lite.ops.registry import PRIMITIVES
 
 STEP = 1e-6
@@ -32,20 +34,20 @@ def moved(inputs, steps, scale):
 
 def check_values(name, inputs, static):
     op, positions = PRIMITIVES[name], differentiable(PRIMITIVES[name], inputs)
-    expected = REFERENCES[name](*inputs, **static)
-    out = op(*as_values(inputs, positions), **static)
+    expected = joined(REFERENCES[name](*inputs, **static))
+    out = joined(op(*as_values(inputs, positions), **static))
     assert out.requires_grad == bool(positions)
-    for result in (op(*inputs, **static), out.numpy()):
+    for result in (joined(op(*inputs, **static)), out.numpy()):
         assert np.shape(result) == np.shape(expected)
         np.testing.assert_allclose(result, expected, rtol=1e-10, atol=1e-12)
 
 
 def check_derivatives(name, inputs, static, rng):
     op, positions = PRIMITIVES[name], differentiable(PRIMITIVES[name], inputs)
-    weights = rng.normal(size=np.shape(op(*inputs, **static)))
+    weights = rng.normal(size=np.shape(joined(op(*inputs, **static))))
 
     def loss(args):  # not linear, so that second derivatives pass through each rule's `grad` too
-        out = op(*args, **static)
+        out = joined(op(*args, **static))
         return np.sum(weights * out + 0.25 * weights * out * out)
 
     def backward(args):
@@ -80,7 +82,7 @@ def check_float32(name, inputs, static):
     values = as_values([np.float32(x) if is_float(x) else x for x in inputs], positions)
     if "dtype" in static:
         static = {**static, "dtype": np.dtype(np.float32)}
-    out = op(*values, **static)
+    out = joined(op(*values, **static))
     assert out.dtype == np.float32 or out.dtype.kind != "f"
     if positions:
         out.sum().backward()
@@ -94,12 +96,27 @@ def check_nothing_is_written(name, inputs, static):
     """A write to a read-only array raises."""
     op = PRIMITIVES[name]
     frozen = [np.broadcast_to(np.array(x), np.shape(x)) for x in inputs]
-    out = np.asarray(op.forward(*frozen, **static))
-    out = np.broadcast_to(out, out.shape)
-    for at in differentiable(op, inputs):
-        op.rules[0 if op.variadic else at](out, out, *frozen, **static)
+    out = op.forward(*frozen, **static)
+    saved = [np.broadcast_to(x, np.shape(x)) for x in (out if type(out) is tuple else [out])]
+    for at, output in itertools.product(differentiable(op, inputs), range(op.outputs)):
+        which = {"output": output} if op.outputs > 1 else {}
+        args = (*frozen, *saved) if type(out) is tuple else frozen
+        op.rules[0 if op.variadic else at](saved[output], saved[output], *args, **static, **which)
     for after, before in zip(frozen, inputs, strict=True):
         np.testing.assert_array_equal(after, before)
+
+
+def check_traits(name, inputs, static):
+    """The compiler reuses an input's memory unless `aliases` says that the result may share it."""
+    op = PRIMITIVES[name]
+    out = op.forward(*inputs, **static)
+    for result in out if type(out) is tuple else [out]:
+        sharing = [at for at, x in enumerate(inputs) if np.shares_memory(result, x)]
+        assert not sharing or (op.aliases and sharing[0] == 0)
+    if op.rearranges:
+        assert np.isin(out, inputs[0]).all()
+    if op.ufunc or op.reduces:
+        np.testing.assert_array_equal(out, (op.ufunc or op.reduces.reduce)(*inputs, **static))
 
 
 def test_every_primitive_has_a_case():
@@ -115,5 +132,6 @@ def test_primitive(name, seed):
     check_values(name, inputs, static)
     check_nothing_is_written(name, inputs, static)
     check_float32(name, inputs, static)
+    check_traits(name, inputs, static)
     if differentiable(PRIMITIVES[name], inputs):
         check_derivatives(name, inputs, static, rng)

@@ -6,7 +6,7 @@ import pytest
 import tinygrad_lite as tg
 from tests.ops.helpers import close, slopes
 from tinygrad_lite import Value
-from tinygrad_lite.core.mode import Observer, using
+from tinygrad_lite.core import Interpreter
 
 
 def test_a_gradient_has_its_inputs_shape_not_the_broadcast_one():
@@ -83,7 +83,7 @@ def test_an_empty_result_gives_a_gradient_of_zeros(function):
     close(slopes(function, [2]), [0])
 
 
-class CountingElements(Observer):
+class CountingElements(Interpreter):
     computed = 0
 
     def apply(self, op, args, static):
@@ -108,7 +108,7 @@ def test_reading_n_elements_one_at_a_time_costs_linear_work(pieces, join):
     def work(n):
         x = Value(np.ones(n))
         total = np.sum(join([piece * piece for piece in pieces(x)]))
-        with using(observer=(counter := CountingElements())):
+        with (counter := CountingElements()):
             tg.gradients(tg.gradients(total, x).sum(), x)
         return counter.computed
 

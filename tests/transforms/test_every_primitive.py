@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import tinygrad_lite as tg
-from tests.ops.cases import CASES
+from tests.ops.cases import CASES, joined
 from tests.ops.test_primitives import PURE, STEP, differentiable, moved
 from tests.programs import random_program
 from tinygrad_lite.ops.registry import PRIMITIVES
@@ -20,9 +20,11 @@ def test_jvp_equals_finite_differences(name):
         v = {at: rng.normal(size=np.shape(inputs[at])) for at in x}
 
         def f(x, inputs=inputs, static=static):
-            return op(*(x.get(at, constant) for at, constant in enumerate(inputs)), **static)
+            return joined(
+                op(*(x.get(at, constant) for at, constant in enumerate(inputs)), **static)
+            )
 
-        ahead, behind = (op(*moved(inputs, v, step), **static) for step in (STEP, -STEP))
+        ahead, behind = (joined(op(*moved(inputs, v, step), **static)) for step in (STEP, -STEP))
         assert_allclose(tg.jvp(f, x, v), (1.0 * ahead - behind) / (2 * STEP), rtol=1e-6, atol=1e-6)
 
 

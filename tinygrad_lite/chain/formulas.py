@@ -8,68 +8,65 @@ from typing import Any
 import numpy as np
 
 from tinygrad_lite.chain import terms
-from tinygrad_lite.chain.graph import Graph, Node, dense
-from tinygrad_lite.chain.notation import SUPERSCRIPT
+from tinygrad_lite.chain.graph import Graph, Vertex
 from tinygrad_lite.chain.symbols import Symbol, Writer, as_symbol, write
-from tinygrad_lite.chain.terms import UNKNOWN, Term
-from tinygrad_lite.core.mode import using
-from tinygrad_lite.core.primitive import Primitive
-from tinygrad_lite.core.value import Value
-from tinygrad_lite.protocol.convert import Array
+from tinygrad_lite.chain.terms import SUPERSCRIPT, UNKNOWN, Term
+from tinygrad_lite.core import Array, Node, Primitive
+from tinygrad_lite.core.graph import dense
+from tinygrad_lite.ops.products import linear
 
-MOST_OPERANDS = 600  # in the steps of one node; beyond it no formula is tried
+MOST_OPERANDS = 600  # in the steps of one vertex; beyond it no formula is tried
 
 
 class Formulas:
-    """Each node's definition and the formulas on its edges. UNKNOWN stands for no short formula."""
+    """Each vertex's definition and the formulas on its edges, or UNKNOWN if none is short."""
 
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
         self.constants: dict[str, Array] = {}
-        self._known: dict[Node, tuple[Term, list[Term]]] = {}
+        self._known: dict[Vertex, tuple[Term, list[Term]]] = {}
 
-    def definition(self, node: Node) -> Term:
-        return self._derive(node)[0]
+    def definition(self, vertex: Vertex) -> Term:
+        return self._derive(vertex)[0]
 
-    def derivative(self, node: Node, slot: int) -> Term:
-        """∂node/∂source between scalars. Otherwise, the source's share of the output's gradient."""
-        return self._derive(node)[1][slot]
+    def derivative(self, vertex: Vertex, slot: int) -> Term:
+        """∂vertex/∂source between scalars. Otherwise, the source's share of the gradient."""
+        return self._derive(vertex)[1][slot]
 
-    def _derive(self, node: Node) -> tuple[Term, list[Term]]:
-        if node in self._known:
-            return self._known[node]
-        definition, derivatives = UNKNOWN, [UNKNOWN] * len(node.sources)
-        if node.sources and sum(len(step._inputs) for step in node.steps) <= MOST_OPERANDS:
-            stacked = self.graph.folded and node.value in self.graph.names.stacked
-            writer = Writer(row_axes=tuple(range(node.data.ndim - 1)) if stacked else ())
-            with using(observer=writer), np.errstate(all="ignore"):
-                definition, operands = self._forward(node, writer)
-                derivatives = self._backward(node, operands)
-        self._known[node] = definition, derivatives
+    def _derive(self, vertex: Vertex) -> tuple[Term, list[Term]]:
+        if vertex in self._known:
+            return self._known[vertex]
+        definition, derivatives = UNKNOWN, [UNKNOWN] * len(vertex.sources)
+        if vertex.sources and sum(len(step.inputs) for step in vertex.steps) <= MOST_OPERANDS:
+            stacked = self.graph.folded and vertex.node in self.graph.names.stacked
+            writer = Writer(row_axes=tuple(range(vertex.data.ndim - 1)) if stacked else ())
+            with writer, np.errstate(all="ignore"):
+                definition, operands = self._forward(vertex, writer)
+                derivatives = self._backward(vertex, operands)
+        self._known[vertex] = definition, derivatives
         return definition, derivatives
 
-    def _forward(self, node: Node, writer: Writer) -> tuple[Term, dict[Value, Any]]:
-        symbols = {source.value: _named(source) for source in node.sources}
-        operands: dict[Value, Any] = {}
-        for step in reversed(node.steps):
-            assert step._op is not None
+    def _forward(self, vertex: Vertex, writer: Writer) -> tuple[Term, dict[Node, Any]]:
+        symbols = {source.node: _named(source) for source in vertex.sources}
+        operands: dict[Node, Any] = {}
+        for step in vertex.steps:
             args = tuple(
-                _as_seen(symbols[x], numbers)
-                if at in step._tracked_at
-                else self._constant(x, numbers, step._op)
-                for at, (x, numbers) in enumerate(zip(step._inputs, step._args, strict=True))
+                _as_seen(symbols[x], step.args[at])
+                if at in step.tracked_at
+                else self._constant(x, step.args[at], step.op)
+                for at, x in enumerate(step.inputs)
             )
-            if step._op.name == "linear" and not step._op.custom:  # better known by its insides
-                symbols[step] = step._op.forward(*args, **step._static)
-            elif writer.skips(step._op, args[0], step._numbers):
-                symbols[step] = Symbol(args[0].in_full(), step._numbers)
+            if step.op is linear:  # better known by its insides
+                symbols[step] = linear.forward(*args)
+            elif writer.skips(step.op, args[0], step.out):
+                symbols[step] = Symbol(args[0].in_full(), step.out)
             else:
-                symbols[step] = write(step._op, args, step._static, step._numbers)
-            operands[step] = (_named(node) if step is node.value else symbols[step]), args
-        return symbols[node.value].in_full(), operands
+                symbols[step] = write(step.op, args, step.params, step.out)
+            operands[step] = (_named(vertex) if step is vertex.node else symbols[step], *args)
+        return symbols[vertex.node].in_full(), operands
 
     def _constant(self, operand: Any, numbers: Array, op: Primitive) -> Any:
-        symbol = self.graph.names.constant(operand, numbers, op.name)
+        symbol = self.graph.names.constant(operand, numbers, op)
         if symbol is None:
             return numbers
         plain, repeats = symbol, 1
@@ -78,19 +75,19 @@ class Formulas:
             symbol = plain + f"({repeats})".translate(SUPERSCRIPT)
         return Symbol(terms.name(symbol, np.shape(numbers)), numbers, constant=True)
 
-    def _backward(self, node: Node, operands: dict[Value, Any]) -> list[Term]:
+    def _backward(self, vertex: Vertex, operands: dict[Node, Any]) -> list[Term]:
         def send(grad: Term) -> list[Term]:
-            seed = Symbol(grad, np.ones_like(node.data)[()], constant=grad == terms.ONE)
+            seed = Symbol(grad, np.ones_like(vertex.data)[()], constant=grad == terms.ONE)
             try:
-                shares = list(map(dense, self.graph.send(node, seed, operands.__getitem__)))
+                shares = [dense(x) for x, _ in self.graph.send(vertex, seed, True, operands.get)]
             except Exception:  # a custom rule may need real numbers, and then has no formula
-                return [UNKNOWN] * len(node.sources)
+                return [UNKNOWN] * len(vertex.sources)
             return [as_symbol(share).term for share in shares]
 
-        output, factors = self.graph.output, self.graph.factors(node)
-        incoming = terms.partial(output.symbol, node.symbol, node.data.shape)
+        output, factors = self.graph.output, self.graph.factors(vertex)
+        incoming = terms.partial(output.symbol, vertex.symbol, vertex.data.shape)
         local = send(terms.ONE) if factors.count(None) < len(factors) else []
-        chained = send(terms.ONE if node is output else incoming) if None in factors else []
+        chained = send(terms.ONE if vertex is output else incoming) if None in factors else []
         return [(chained if f is None else local)[slot] for slot, f in enumerate(factors)]
 
 
@@ -100,8 +97,8 @@ def _same(a: Array, b: Array) -> bool:
 
 def _as_seen(symbol: Symbol, numbers: Array) -> Symbol:
     """A leaf that changed between two uses is shown as it was at first, so only that is named."""
-    return symbol if _same(symbol._numbers, numbers) else Symbol(UNKNOWN, numbers)
+    return symbol if _same(symbol.numbers, numbers) else Symbol(UNKNOWN, numbers)
 
 
-def _named(node: Node) -> Symbol:
-    return Symbol(terms.name(node.symbol, node.data.shape), node.data)
+def _named(vertex: Vertex) -> Symbol:
+    return Symbol(terms.name(vertex.symbol, vertex.data.shape), vertex.data)

@@ -1,41 +1,46 @@
-"""The graph at the user's own granularity: unnamed Values fold into the edges."""
+"""The graph at the user's own granularity: unnamed Nodes fold into the edges."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from operator import attrgetter
-from types import SimpleNamespace
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from tinygrad_lite.chain.naming import Layer, Names, parents
-from tinygrad_lite.core.backward import propagate, seed_for, send_back, topological_order
-from tinygrad_lite.core.mode import using
-from tinygrad_lite.core.shares import Deferred
-from tinygrad_lite.core.value import Value, is_tracked
+from tinygrad_lite.chain.naming import Layer, Names
+from tinygrad_lite.core import (
+    Array,
+    MaskedPass,
+    Node,
+    Recording,
+    Value,
+    backpropagate,
+    is_tracked,
+    seed_for,
+    topological_order,
+    unwrapped,
+    value_of,
+)
+from tinygrad_lite.core.graph import dense, quick_pass
 from tinygrad_lite.nn.module import Module
-from tinygrad_lite.protocol.convert import Array
-
-# What a Value's rules run on: its result and its inputs.
-Operands = Callable[[Value], tuple[Array, tuple[Array, ...]]]
 
 
 @dataclass(eq=False, slots=True, repr=False)
-class Node:
-    """A Value that is shown."""
+class Vertex:
+    """A Node that is shown."""
 
-    value: Value
+    node: Node
     name: str
     symbol: str
     data: Array  # as it was in the forward pass
     gradient: Array
     layer: Layer | None
-    steps: list[Value]  # the Value itself, then those folded into its edges, latest first
-    sources: list[Node]  # where each of its edges starts
+    steps: list[Node]  # those folded into its edges, in order, and then the Node itself
+    sources: list[Vertex]  # where each of its edges starts
     uses: int = 0  # how many edges start here
     factors: list[float | None] | None = None  # filled by `Graph.factors`
+    masks: list[Any] = field(default_factory=list)  # whether each factor's edge is used at all
 
     @property
     def edges(self) -> list[Edge]:
@@ -43,16 +48,16 @@ class Node:
 
 
 class Edge(NamedTuple):
-    target: Node
+    target: Vertex
     slot: int
 
     @property
-    def source(self) -> Node:
+    def source(self) -> Vertex:
         return self.target.sources[self.slot]
 
 
 class Graph:
-    """`nodes` lists what is shown, inputs first. `wrt` holds the nodes that were asked about."""
+    """`vertices` lists what is shown, inputs first. `wrt` holds those that were asked about."""
 
     def __init__(
         self, output: Value, wrt: Any, names: Any, expand: bool, grad: Any, caller: str
@@ -62,49 +67,50 @@ class Graph:
                 f"{caller} shows a computation, so run the model first: "
                 f"tg.{caller}(loss_fn(model(X), y), names=model)"
             )
-        seed = seed_for(output, grad, caller)
-        root = output
+        seed, root = seed_for(output, grad, caller), output
         if grad is not None:  # paths need one number to start from, so show the weighted sum
-            with using(recording=True):
+            with Recording(True):
                 weighted = output * Value(seed, "grad", requires_grad=False)
                 root = weighted.sum() if output.shape else weighted
-        order = topological_order(root)
-        gradients = propagate(order, seed_for(root, None, caller))
+        order, seed = topological_order(root.node), seed_for(root, None, caller)
+        gradients = quick_pass(order, seed) or backpropagate(order, seed, MaskedPass())
         self.names = Names(order, names)
         self.notes: list[str] = []
         targets = self._targets(wrt, order, caller)
-        self._check_unreached([x for x in targets if x not in gradients], output, order, caller)
+        unreached = [target for target in targets if target not in gradients]
+        self._check_unreached(unreached, output.node, order, caller)
 
-        named = {value for value in order if value in self.names.given and value._inputs}
+        ends = {output.node, root.node}
+        named = {node for node in order if node in self.names.given and node.inputs}
         named.update(self.names.letters)
-        self.folded = not expand and bool(named - {output, root})
+        self.folded = not expand and bool(named - ends)
         if self.folded:
-            leaves = {value for value in order if not value._inputs}
-            steps = self._fold(order, named | leaves | {output, root, *targets})
+            leaves = {node for node in order if not node.inputs}
+            steps = self._fold(order, named | leaves | ends | set(targets))
         else:
-            steps = {value: [value] for value in order}
+            steps = {node: [node] for node in order}
 
-        # A leaf may have changed since, but the nodes that used it kept its numbers.
-        saved = {v._inputs[at]: v._args[at] for v in reversed(order) for at in v._tracked_at}
-        nodes: dict[Value, Node] = {}
-        for value in [target for target in targets if target not in steps] + list(steps):
-            inner = steps.get(value, [])
-            sources = [nodes[x] for step in reversed(inner) for x in parents(step) if x in steps]
-            nodes[value] = node = Node(
-                value,
-                *self.names.assign(value, value is root),
-                saved[value] if value in saved else value._read(),
-                gradients[value] if inner else np.zeros(value.shape, value.dtype)[()],
-                self.names.layers.get(value),
+        # A leaf may have changed since, but the Nodes that used it kept its numbers.
+        saved = {n.inputs[at]: n.args[at] for n in reversed(order) for at in n.tracked_at}
+        vertices: dict[Node, Vertex] = {}
+        for node in [*unreached, *steps]:
+            inner = steps.get(node, [])
+            sources = [vertices[x] for step in inner for x in step.parents if x in steps]
+            vertices[node] = Vertex(
+                node,
+                *self.names.assign(node, node is root.node),
+                saved[node] if node in saved else unwrapped(value_of(node)),
+                gradients[node] if inner else np.zeros_like(node.out)[()],
+                self.names.layers.get(node),
                 inner,
                 list(dict.fromkeys(sources)) if self.folded else sources,
             )
-            for source in node.sources:
+            for source in vertices[node].sources:
                 source.uses += 1
-        self.nodes, self.output = list(nodes.values()), nodes[root]
-        self.wrt = [nodes[target] for target in targets]
+        self.vertices, self.output = list(vertices.values()), vertices[root.node]
+        self.wrt = [vertices[target] for target in targets]
 
-    def _targets(self, wrt: Any, order: list[Value], caller: str) -> list[Value]:
+    def _targets(self, wrt: Any, order: list[Node], caller: str) -> list[Node]:
         if wrt is None:
             return []
         if hasattr(wrt, "parameters"):
@@ -115,7 +121,7 @@ class Graph:
             if isinstance(item, str):
                 targets.append(self._called(item, order, caller))
             elif is_tracked(item):
-                targets.append(item)
+                targets.append(item.node)
             else:
                 kind = "constant Value" if isinstance(item, Value) else type(item).__name__
                 raise TypeError(
@@ -127,7 +133,7 @@ class Graph:
         return list(dict.fromkeys(targets))
 
     def _check_unreached(
-        self, unreached: list[Value], output: Value, order: list[Value], caller: str
+        self, unreached: list[Node], output: Node, order: list[Node], caller: str
     ) -> None:
         """Their gradient is 0, which is true, but in two cases hardly what was asked."""
         if not unreached:
@@ -137,24 +143,24 @@ class Graph:
                 f"{caller}: wrt was computed from the output, so the two seem swapped. The result "
                 f"comes first, as in tg.{caller}(loss, wrt=x)."
             )
-        if not {value.name for value in order}.isdisjoint(x.name for x in unreached if x.name):
+        if not {node.name for node in order}.isdisjoint(x.name for x in unreached if x.name):
             self.notes.append("The output came from another Value of this name. Compute it again.")
 
-    def _called(self, name: str, order: list[Value], caller: str) -> Value:
+    def _called(self, name: str, order: list[Node], caller: str) -> Node:
         given = self.names.given
-        found = [value for value in order if given.get(value) == name]
+        found = [node for node in order if given.get(node) == name]
         if len(found) != 1:
-            known = list(dict.fromkeys(given[value] for value in order if value in given))
+            known = list(dict.fromkeys(given[node] for node in order if node in given))
             raise ValueError(
                 f"{caller}: {len(found) or 'no'} Values behind the output are named {name!r}. "
                 f"Pass the Value itself, or a name that only one has. Names begin: {known[:12]}"
             )
         return found[0]
 
-    def _fold(self, order: list[Value], shown: set[Value]) -> dict[Value, list[Value]]:
-        """The steps of each shown Value.
+    def _fold(self, order: list[Node], shown: set[Node]) -> dict[Node, list[Node]]:
+        """The steps of each shown Node.
 
-        A Value that feeds several shown ones is a step of each. A long unnamed recurrence with a
+        A Node that feeds several shown ones is a step of each. A long unnamed recurrence with a
         named result at every turn would make that quadratic, so past a limit it is shown too.
         """
         steps = None
@@ -164,61 +170,48 @@ class Graph:
                 self.notes.append("Unnamed values that feed several named ones are shown too.")
         return steps or _steps(order, shown | _forks(order, shown), limit=len(order)) or {}
 
-    def send(self, node: Node, grad: Array, operands: Operands | None = None) -> list[Array]:
-        """The share of `grad` that goes back along each edge into `node`, by the engine's rules.
+    @np.errstate(all="ignore")
+    def send(
+        self, vertex: Vertex, grad: Array, used: Any = True, operands: Any = None
+    ) -> list[tuple[Any, Any]]:
+        """What goes back along each edge into `vertex`: a share of `grad`, and its mask.
 
         A share may be `Deferred`, as that of one element of a large array is.
         """
-        value, operands = node.value, operands or attrgetter("_numbers", "_args")
-        totals: dict[Any, Any] = {value: grad}
-        if self.folded:
-            for step in node.steps:
-                send_back(step, dense(totals.pop(step)), totals, step._tracked_at, *operands(step))
-            return [totals[source.value] for source in node.sources]
-        # Shares go to positions in place of inputs, so that the two edges of x * x stay apart.
-        positions = range(len(value._inputs))
-        twin: Any = SimpleNamespace(_op=value._op, _static=value._static, _inputs=positions)
-        send_back(twin, grad, totals, value._tracked_at, *operands(value))
-        return [totals[position] for position in value._tracked_at]
+        node, masked = vertex.node, MaskedPass(operands)
+        masked.used[node] = used
+        if not self.folded:  # by position, so that the two edges of x * x stay apart
+            return [(share, mask) for _, share, mask in masked.shares(node, grad, node.tracked_at)]
+        totals = backpropagate(vertex.steps, grad, masked, forget=True)
+        return [(totals[source.node], masked.used[source.node]) for source in vertex.sources]
 
-    def factors(self, node: Node) -> list[float | None]:
-        """The local derivative on each edge into `node`, or None where an end is a tensor."""
-        if node.factors is None:
-            node.factors = [None] * len(node.sources)
-            if not node.data.shape and not all(source.data.shape for source in node.sources):
-                with np.errstate(all="ignore"):
-                    shares = self.send(node, node.data.dtype.type(1))
-                node.factors = [None if x.shape else float(dense(x)) for x in shares]
-        return node.factors
+    def factors(self, vertex: Vertex) -> list[float | None]:
+        """The local derivative on each edge into `vertex`, or None where an end is a tensor."""
+        if vertex.factors is None:
+            vertex.factors = [None] * len(vertex.sources)
+            if not vertex.data.shape and not all(source.data.shape for source in vertex.sources):
+                sent = self.send(vertex, vertex.data.dtype.type(1))
+                vertex.factors = [None if x.shape else float(dense(x)) for x, _ in sent]
+                vertex.masks = [x.shape != () or dense(mask) for x, mask in sent]
+        return vertex.factors
 
 
-def dense(share: Any) -> Array:
-    return share.dense() if isinstance(share, Deferred) else share
-
-
-def _steps(order: list[Value], shown: set[Value], limit: int) -> dict[Value, list[Value]] | None:
-    steps = {}
-    for value in order:
-        if value in shown:
-            steps[value] = found = [value]
-            seen = set()
-            for step in found:
-                for parent in parents(step):
-                    if parent not in shown and parent not in seen:
-                        seen.add(parent)
-                        found.append(parent)
-            found.sort(key=attrgetter("_serial"), reverse=True)
-            limit -= len(found)
-            if limit < 0:
-                return None
+def _steps(order: list[Node], shown: set[Node], limit: int) -> dict[Node, list[Node]] | None:
+    steps, seen = {}, set(shown)  # so each walk stops at what is shown
+    for node in filter(shown.__contains__, order):
+        steps[node] = topological_order(node, seen=seen)
+        seen.difference_update(steps[node][:-1])
+        limit -= len(steps[node])
+        if limit < 0:
+            return None
     return steps
 
 
-def _forks(order: list[Value], shown: set[Value]) -> set[Value]:
-    """The fewest Values to show as well, so that each of the rest is a step of just one."""
-    home = {value: value for value in shown}
-    for value in reversed(order):
-        for parent in parents(value):
-            if home.setdefault(parent, home[value]) is not home[value]:
+def _forks(order: list[Node], shown: set[Node]) -> set[Node]:
+    """The fewest Nodes to show as well, so that each of the rest is a step of just one."""
+    home = {node: node for node in shown}
+    for node in reversed(order):
+        for parent in node.parents:
+            if home.setdefault(parent, home[node]) is not home[node]:
                 home[parent] = parent
-    return {value for value in order if home[value] is value}
+    return {node for node in order if home[node] is node}

@@ -1,6 +1,6 @@
-"""What each Value is called, and which layer of a model it belongs to.
+"""What each Node is called, and which layer of a model it belongs to.
 
-A Value has a *name*, which is the user's own text, and a *symbol*, which formulas show. They
+A Node has a *name*, which is the user's own text, and a *symbol*, which formulas show. They
 differ where a name is unwieldy (`0.weight` is W₁) or is used twice (h⁽¹⁾, h⁽²⁾).
 """
 
@@ -11,11 +11,12 @@ from typing import Any
 
 import numpy as np
 
-from tinygrad_lite.chain.notation import SUBSCRIPT, SUPERSCRIPT
-from tinygrad_lite.core.value import Value
+from tinygrad_lite.chain.terms import SUBSCRIPT, SUPERSCRIPT
+from tinygrad_lite.core import Node, Primitive, Value
 from tinygrad_lite.nn.images import Conv2d
 from tinygrad_lite.nn.layers import Linear
 from tinygrad_lite.nn.module import Module
+from tinygrad_lite.ops.shapes import reshape, transpose
 
 LONGEST_SYMBOL = 60
 PARAMETER_LETTERS = {"weight": "W", "bias": "b"}
@@ -25,17 +26,17 @@ PARAMETER_LETTERS = {"weight": "W", "bias": "b"}
 class Layer:
     title: str
     kind: type[Module]
-    parameters: dict[Value, str] = field(default_factory=dict)  # each with its attribute's name
+    parameters: dict[Node, str] = field(default_factory=dict)  # each with its attribute's name
 
 
 class Names:
-    """The names of the Values in `order`: their own, those in `given`, and generated ones."""
+    """The names of the Nodes in `order`: their own, those in `given`, and generated ones."""
 
-    def __init__(self, order: list[Value], given: Any) -> None:
-        self.given = {value: value.name for value in order if value.name}
-        self.layers: dict[Value, Layer] = {}
-        self.letters: dict[Value, str] = {}  # for the Values that enter and leave a layer
-        self.stacked: set[Value] = set()  # layers' results whose leading axes count as rows
+    def __init__(self, order: list[Node], given: Any) -> None:
+        self.given = {node: node.name for node in order if node.name}
+        self.layers: dict[Node, Layer] = {}
+        self.letters: dict[Node, str] = {}  # for the Nodes that enter and leave a layer
+        self.stacked: set[Node] = set()  # layers' results whose leading axes count as rows
         self.arrays: list[tuple[str, Any]] = []  # the constant arrays that have a symbol
         self._in_graph = set(order)
         if isinstance(given, Module):
@@ -48,7 +49,7 @@ class Names:
             )
         if self.layers:
             self._find_layer_ends(order)
-        self._uses = Counter(self.given[value] for value in order if value in self.given)
+        self._uses = Counter(self.given[node] for node in order if node in self.given)
         self._taken = set(self.given.values())
         self._counts: Counter[str] = Counter()
         self._layer_numbers: dict[Layer, int] = {}
@@ -61,13 +62,13 @@ class Names:
                 self._read_module(item, f"{key}.")
         for key, item in items:
             if isinstance(item, Value):
-                self.given.setdefault(item, item.name or key)
+                self.given.setdefault(item.node, item.name or key)
             elif type(item) is np.ndarray and item.dtype.kind in "fiub":
                 self.arrays.append((printable(key), item))
         for key, item in items:
             for position, element in enumerate(item if type(item) in (list, tuple) else ()):
                 if isinstance(element, Value):
-                    self.given.setdefault(element, f"{key}[{position}]")
+                    self.given.setdefault(element.node, f"{key}[{position}]")
         for key, name in given.items():
             if isinstance(key, Value):
                 raise TypeError(f"names= maps each name to its Value: write {{{name!r}: value}}")
@@ -78,7 +79,8 @@ class Names:
             for path, module in model.named_modules()
             if path
         }
-        for name, parameter in model.named_parameters():
+        for name, held in model.named_parameters():
+            parameter = held.node
             if parameter not in self._in_graph or parameter in self.layers:
                 continue
             self.given.setdefault(parameter, prefix + name)
@@ -89,69 +91,75 @@ class Names:
                 self.layers[parameter] = layers[path]
                 layers[path].parameters[parameter] = name.removeprefix(f"{path}.")
 
-    def _find_layer_ends(self, order: list[Value]) -> None:
+    def _find_layer_ends(self, order: list[Node]) -> None:
         """A layer starts where its first parameter meets the data, and ends where its last does."""
-        origin: dict[Value, Value] = {parameter: parameter for parameter in self.layers}
-        met: dict[Layer, set[Value]] = {}
-        for value in order:
-            parameters = [origin[x] for x in parents(value) if x in origin]
+        origin: dict[Node, Node] = {parameter: parameter for parameter in self.layers}
+        met: dict[Layer, set[Node]] = {}
+        for node in order:
+            parameters = [origin[x] for x in node.parents if x in origin]
             if not parameters:
-                self._follow_rearranging(value)
+                self._follow_rearranging(node)
                 continue
-            if sum(isinstance(x, (Value, np.ndarray)) for x in value._inputs) == 1:
-                if value.shape:  # such as weight.T; a penalty's sum is no part of the layer
-                    origin[value] = parameters[0]
+            if (
+                sum(
+                    bool(x) or np.ndim(arg) > 0
+                    for x, arg in zip(node.inputs, node.args, strict=False)
+                )
+                == 1
+            ):
+                if node.out.shape:  # such as weight.T; a penalty's sum is no part of the layer
+                    origin[node] = parameters[0]
                 continue
             layer = self.layers[parameters[0]]
             if layer not in met:
-                data = (_as_it_entered(x, layer) for x in parents(value) if x not in origin)
+                data = (_as_it_entered(x, layer) for x in node.parents if x not in origin)
                 for source in data:
-                    if source._inputs:
+                    if source.inputs:
                         self.letters.setdefault(source, "H")
             met.setdefault(layer, set()).update(parameters)
             if met[layer] >= layer.parameters.keys():
-                self.letters[value], self.layers[value] = "Z", layer
+                self.letters[node], self.layers[node] = "Z", layer
                 del met[layer]
 
-    def _follow_rearranging(self, value: Value) -> None:
+    def _follow_rearranging(self, node: Node) -> None:
         """A layer that works on a flat matrix ends only when that is images or sequences again."""
-        if not (value._op and value._inputs and value._op.name in ("reshape", "transpose")):
+        if not (node.inputs and node.op in (reshape, transpose)):
             return
-        flat = value._inputs[0]
+        flat = node.inputs[0]
         if self.letters.get(flat) != "Z":
             return
         layer = self.layers[flat]
-        if layer.kind is Linear and is_rows_of(flat.shape, value.shape):
-            self.stacked.add(value)
-        elif not value.ndim >= max(parameter.ndim for parameter in layer.parameters) > 2:
+        if layer.kind is Linear and is_rows_of(flat.out.shape, node.out.shape):
+            self.stacked.add(node)
+        elif not node.out.ndim >= max(parameter.out.ndim for parameter in layer.parameters) > 2:
             return
-        self.letters[value] = self.letters.pop(flat)
-        self.layers[value] = self.layers.pop(flat)
+        self.letters[node] = self.letters.pop(flat)
+        self.layers[node] = self.layers.pop(flat)
 
-    def assign(self, value: Value, is_output: bool) -> tuple[str, str]:
-        """The name and the symbol of a Value that is shown. Call it once for each, in order."""
-        name = self.given.get(value, value.name)
+    def assign(self, node: Node, is_output: bool) -> tuple[str, str]:
+        """The name and the symbol of a Node that is shown. Call it once for each, in order."""
+        name = self.given.get(node, node.name)
         if not name:
             if is_output:
                 symbol = self._fresh("L", bare=True)
             else:
-                symbol = self._fresh(self.letters.get(value, "v" if value._inputs else "x"))
+                symbol = self._fresh(self.letters.get(node, "v" if node.inputs else "x"))
             return symbol, symbol
         if self._uses[name] > 1:
             self._counts[f"({name})"] += 1
             return name, printable(name) + f"({self._counts[f'({name})']})".translate(SUPERSCRIPT)
-        layer = self.layers.get(value)
-        if layer and not value.name and layer.parameters.get(value) in PARAMETER_LETTERS:
+        layer = self.layers.get(node)
+        if layer and not node.name and layer.parameters.get(node) in PARAMETER_LETTERS:
             number = self._layer_numbers.setdefault(layer, len(self._layer_numbers) + 1)
-            symbol = PARAMETER_LETTERS[layer.parameters[value]] + str(number).translate(SUBSCRIPT)
+            symbol = PARAMETER_LETTERS[layer.parameters[node]] + str(number).translate(SUBSCRIPT)
             if symbol not in self._taken:
                 self._taken.add(symbol)
                 return name, symbol
         return name, printable(name)
 
-    def constant(self, operand: Any, numbers: Any, operation: str) -> str | None:
+    def constant(self, node: Node | None, numbers: Any, op: Primitive) -> str | None:
         """The symbol of a constant. A single number with no name needs none."""
-        name = self.given.get(operand, operand.name) if isinstance(operand, Value) else None
+        name = self.given.get(node, node.name) if node else None
         if name:
             return printable(name) + ("′" if name in self._uses else "")  # x.detach() is not x
         if not np.ndim(numbers):
@@ -159,12 +167,7 @@ class Names:
         for symbol, known in self.arrays:  # a graph holds copies, so identity would not do
             if known.shape == numbers.shape and np.array_equal(known, numbers, equal_nan=True):
                 return symbol
-        if operation in ("linear", "matmul"):
-            letter = "X"
-        elif operation == "subtract" or operation.endswith(("entropy", "loss")):
-            letter = "Y"
-        else:
-            letter = {"b": "M", "i": "i"}.get(numbers.dtype.kind, "C")  # a mask, an index
+        letter = op.letter or {"b": "M", "i": "i"}.get(numbers.dtype.kind, "C")  # a mask, an index
         self._taken.update(symbol for symbol, _ in self.arrays)
         self.arrays.append((self._fresh(letter, bare=True), numbers))
         return self.arrays[-1][0]
@@ -184,18 +187,14 @@ def is_rows_of(flat: tuple[int, ...], stack: tuple[int, ...]) -> bool:
     return len(flat) == 2 < len(stack) and flat[-1] == stack[-1]
 
 
-def _as_it_entered(value: Value, layer: Layer) -> Value:
+def _as_it_entered(node: Node, layer: Layer) -> Node:
     """A layer's input as the user knows it, before the layer laid it out as a matrix."""
-    if not (value._op and value._inputs and value._op.name == "reshape"):
-        return value
-    before: Value = value._inputs[0]
-    if layer.kind is Conv2d and before._inputs:
-        return parents(before)[0]  # the images that were cut into windows
-    return before if layer.kind is Linear and is_rows_of(value.shape, before.shape) else value
-
-
-def parents(value: Value) -> list[Value]:
-    return [value._inputs[position] for position in value._tracked_at]
+    if not (node.inputs and node.op is reshape):
+        return node
+    before: Node = node.inputs[0]
+    if layer.kind is Conv2d and before.inputs:
+        return before.parents[0]  # the images that were cut into windows
+    return before if layer.kind is Linear and is_rows_of(node.out.shape, before.out.shape) else node
 
 
 def printable(name: str) -> str:

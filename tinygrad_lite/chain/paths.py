@@ -15,16 +15,16 @@ from typing import Any
 
 import numpy as np
 
-from tinygrad_lite.chain.graph import Edge, Graph, Node, dense
-from tinygrad_lite.chain.notation import norm
-from tinygrad_lite.core.shares import Deferred
-from tinygrad_lite.protocol.convert import Array
+from tinygrad_lite.chain.graph import Edge, Graph, Vertex
+from tinygrad_lite.core import Array
+from tinygrad_lite.core.graph import Deferred, dense
+from tinygrad_lite.core.masks import either
 
 MOST_PATHS = 100_000
 
-# (size, contribution, route). A route is (node, slot, the rest of the route), or None at the
-# output, so paths share their tails and extending one costs the same at any depth.
-Arrival = tuple[float, Array, Any]
+# (size, contribution, its mask, route). A route is (vertex, slot, the rest of the route), or None
+# at the output, so paths share their tails and extending one costs the same at any depth.
+Arrival = tuple[float, Array, Any, Any]
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,64 +44,67 @@ class Bundle:
     count: int = 0
     largest: list[Arrival] = field(default_factory=list)
     rest: Array | None = None  # the sum of the paths that are not in `largest`
+    rest_used: Any = None
     ranked: bool = True  # norms do not multiply, so past a tensor `largest` is only a sample
 
-    def add_to_rest(self, share: Array) -> None:
-        self.rest = share if self.rest is None else self.rest + share
+    def add_to_rest(self, share: Array, used: Any) -> None:
+        if self.rest is not None:
+            share, used = self.rest + share, either(self.rest_used, used)
+        self.rest, self.rest_used = share, used
 
     def trim(self, keep: int) -> None:
         self.largest.sort(key=itemgetter(0), reverse=True)
-        for _, contribution, _ in self.largest[keep:]:
-            self.add_to_rest(contribution)
+        for _, contribution, used, _ in self.largest[keep:]:
+            self.add_to_rest(contribution, used)
         del self.largest[keep:]
 
     def spell_out(self) -> None:
         """Turn deferred shares into arrays, once the few that are kept are known."""
-        shares = [(dense(share), route) for _, share, route in self.largest]
-        self.largest = [(_size(share), share, route) for share, route in shares]
+        shares = [(dense(share), dense(used), route) for _, share, used, route in self.largest]
+        self.largest = [(_size(share), share, used, route) for share, used, route in shares]
         self.largest.sort(key=itemgetter(0), reverse=True)
         self.rest = dense(self.rest)
 
-    def paths(self, graph: Graph, start: Node) -> list[Path]:
+    def paths(self, graph: Graph, start: Vertex) -> list[Path]:
         paths = []
-        for _, contribution, route in self.largest:
+        for _, contribution, _, route in self.largest:
             edges = []
             while route:
-                node, slot, route = route
-                edges.append(Edge(node, slot))
+                vertex, slot, route = route
+                edges.append(Edge(vertex, slot))
             names = (start.name, *(edge.target.name for edge in edges))
-            factors = tuple(graph.factors(node)[slot] for node, slot in edges)
+            factors = tuple(graph.factors(vertex)[slot] for vertex, slot in edges)
             paths.append(Path(names, factors, like(start, contribution), tuple(edges)))
         return paths
 
 
 @np.errstate(all="ignore")
-def find_paths(graph: Graph, starts: Iterable[Node], keep: int) -> dict[Node, Bundle]:
+def find_paths(graph: Graph, starts: Iterable[Vertex], keep: int) -> dict[Vertex, Bundle]:
     """The bundle of each of `starts`, all from one pass, with at most `keep` paths in each."""
     if not isinstance(keep, (int, np.integer)) or keep < 0:
         raise ValueError(f"max_paths is a whole number, 0 or more, not {keep!r}")
     found = {start: Bundle() for start in starts}
     between = set(found)
-    for node in graph.nodes:
-        if not between.isdisjoint(node.sources):
-            between.add(node)
+    for vertex in graph.vertices:
+        if not between.isdisjoint(vertex.sources):
+            between.add(vertex)
 
     seed = np.ones_like(graph.output.data) if graph.output.data.shape else 1.0
-    waiting = {graph.output: Bundle(1, [(1.0, seed, None)])}
-    for node in reversed(graph.nodes):
-        bundle = waiting.pop(node, None)
+    waiting = {graph.output: Bundle(1, [(1.0, seed, True, None)])}
+    for vertex in reversed(graph.vertices):
+        bundle = waiting.pop(vertex, None)
         if bundle is None:
             continue
         bundle.trim(keep)
-        if node.data.shape:
+        if vertex.data.shape:
             bundle.spell_out()
         if len(bundle.largest) > MOST_PATHS:
             raise ValueError(f"more than {MOST_PATHS:,} paths cannot be listed; lower max_paths")
-        if node in found:
-            found[node] = bundle
-        factors = graph.factors(node)
+        if vertex in found:
+            found[vertex] = bundle
+        factors = graph.factors(vertex)
         onward = []
-        for slot, source in enumerate(node.sources):
+        for slot, source in enumerate(vertex.sources):
             if source in between:
                 into = waiting.get(source) or waiting.setdefault(source, Bundle())
                 into.count += bundle.count
@@ -109,10 +112,10 @@ def find_paths(graph: Graph, starts: Iterable[Node], keep: int) -> dict[Node, Bu
                 if len(into.largest) > 2 * keep:  # or a much-used weight would hold every share
                     into.trim(keep)
                 onward.append((slot, factors[slot], into))
-        for _, grad, route in bundle.largest:
-            _extend(graph, node, grad, route, onward)
+        for _, grad, used, route in bundle.largest:
+            _extend(graph, vertex, grad, used, route, onward)
         if bundle.rest is not None:
-            _extend(graph, node, bundle.rest, _REST, onward)
+            _extend(graph, vertex, bundle.rest, dense(bundle.rest_used), _REST, onward)
     return found
 
 
@@ -120,21 +123,32 @@ _REST = object()  # in place of a route, for the sum of the paths that are not k
 
 
 def _extend(
-    graph: Graph, node: Node, grad: Array, route: Any, onward: list[tuple[int, Any, Bundle]]
+    graph: Graph, vertex: Vertex, grad: Array, used: Any, route: Any, onward: list[Any]
 ) -> None:
-    shares = None
+    sent = None
     for slot, factor, into in onward:
         share = math.nan if factor is None else grad * factor
         size = abs(share)
-        if size != size:
-            # A tensor, or 0 × ∞. Whether that is a masked branch is for the engine's rules to say.
-            shares = shares or graph.send(node, np.asarray(grad, node.data.dtype)[()])
-            share = shares[slot] if shares[slot].shape else float(dense(shares[slot]))
+        if size == size:
+            mask = bool(used) and vertex.masks[slot]
+        else:  # a tensor, or 0 × ∞: whether that is a masked branch is for the engine to say
+            sent = sent or graph.send(vertex, np.asarray(grad, vertex.data.dtype)[()], used)
+            share, mask = sent[slot]
+            if not share.shape:
+                share, mask = float(dense(share)), dense(mask)
             size = _size(grad if isinstance(share, Deferred) else share)
         if route is _REST:
-            into.add_to_rest(share)
+            into.add_to_rest(share, mask)
         else:
-            into.largest.append((size, share, (node, slot, route)))
+            into.largest.append((size, share, mask, (vertex, slot, route)))
+
+
+def norm(numbers: Array) -> float:
+    """The Euclidean norm, scaled so that the squares of a vanishing gradient do not round to 0."""
+    peak = float(np.max(np.abs(numbers), initial=0))
+    if not 0 < peak < math.inf:
+        return peak
+    return peak * float(np.linalg.norm(np.ravel(np.divide(numbers, peak, dtype=np.float64))))
 
 
 def _size(share: Array) -> float:
@@ -143,6 +157,6 @@ def _size(share: Array) -> float:
 
 
 @np.errstate(over="ignore")
-def like(node: Node, numbers: Array) -> Array:
+def like(vertex: Vertex, numbers: Array) -> Array:
     """A copy of `numbers` with the node's shape and dtype, for the caller to keep."""
-    return np.full(node.data.shape, numbers, node.data.dtype)[()]
+    return np.full(vertex.data.shape, numbers, vertex.data.dtype)[()]

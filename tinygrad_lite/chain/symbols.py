@@ -14,31 +14,29 @@ import numpy as np
 from tinygrad_lite.chain import terms
 from tinygrad_lite.chain.naming import is_rows_of
 from tinygrad_lite.chain.terms import UNKNOWN, Term
-from tinygrad_lite.core.mode import Observer
-from tinygrad_lite.core.primitive import Primitive
-from tinygrad_lite.core.value import Value
+from tinygrad_lite.core import Array, Interpreter, Operand, Primitive, Value
 from tinygrad_lite.ops.arithmetic import positive
-from tinygrad_lite.ops.indexing import ARRAY
-from tinygrad_lite.protocol.convert import Array
-from tinygrad_lite.protocol.operand import Operand
+from tinygrad_lite.ops.choices import where
+from tinygrad_lite.ops.indexing import ARRAY, getitem, scatter
+from tinygrad_lite.ops.masking import along_axis
+from tinygrad_lite.ops.products import matmul
+from tinygrad_lite.ops.shapes import broadcast_to, reshape, transpose
 
-ARITHMETIC: dict[str, Callable[..., Term]] = {
-    "add": terms.add,
-    "subtract": terms.subtract,
-    "multiply": terms.multiply,
-    "divide": terms.divide,
-    "negative": terms.negative,
-    "power": terms.power,
-    "square": lambda x: terms.power(x, terms.number(2)),
-    "bitwise_and": terms.multiply,
+ARITHMETIC: dict[Any, Callable[..., Term]] = {
+    np.add: terms.add,
+    np.subtract: terms.subtract,
+    np.multiply: terms.multiply,
+    np.divide: terms.divide,
+    np.negative: terms.negative,
+    np.power: terms.power,
+    np.square: lambda x: terms.power(x, terms.number(2)),
+    np.bitwise_and: terms.multiply,
 }
-COMPARISONS = {
-    "less": "<", "less_equal": "≤", "greater": ">", "greater_equal": "≥", "equal": "=",
-    "not_equal": "≠",
+COMPARISONS: dict[Any, str] = {
+    np.less: "<", np.less_equal: "≤", np.greater: ">", np.greater_equal: "≥", np.equal: "=",
+    np.not_equal: "≠",
 }  # fmt: skip
-UNWRITTEN = {"astype", "positive", "zero_nan"}  # bookkeeping that nobody writes on a blackboard
 UNWRITTEN_OPTIONS = {"divisor", "eps"}
-ROW_WISE = {"softmax", "log_softmax", "cross_entropy", "standardize"}
 
 
 @dataclass(eq=False, slots=True, repr=False)
@@ -46,25 +44,25 @@ class Symbol(Operand):
     """A formula, with the numbers that it stands for."""
 
     term: Term
-    _numbers: Array
+    numbers: Array
     constant: bool = False
     stretched: bool = False  # the term leaves some axes to broadcasting
-    _tracked = True  # so a NumPy function that has no version here refuses it
+    requires_grad = True  # so a NumPy function that has no version here refuses it
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return np.shape(self._numbers)
+        return np.shape(self.numbers)
 
     @property
     def size(self) -> int:
-        return np.size(self._numbers)
+        return np.size(self.numbers)
 
     @property
     def dtype(self) -> Any:
-        return np.result_type(self._numbers)
+        return np.result_type(self.numbers)
 
     def __bool__(self) -> bool:
-        return bool(self._numbers)  # the formula is that of the branch taken
+        return bool(self.numbers)  # the formula is that of the branch taken
 
     def __array__(self, *args: Any, **kwargs: Any) -> NoReturn:
         raise TypeError("a symbol has no numbers")
@@ -78,7 +76,7 @@ class Symbol(Operand):
         return terms.multiply(self.term, terms.name("ones", self.shape))
 
 
-class Writer(Observer):
+class Writer(Interpreter):
     """Computes each operation of a rule as usual, and writes down its formula.
 
     `row_axes` are leading axes that count as rows, so joining and parting them goes unwritten.
@@ -88,26 +86,27 @@ class Writer(Observer):
         self.row_axes = row_axes
 
     def skips(self, op: Primitive, operand: Any, data: Array) -> bool:
-        if not self.row_axes or op.custom or op.name != "reshape":
+        if not self.row_axes or op is not reshape:
             return False
         return is_rows_of(*sorted((operand.shape, data.shape), key=len))
 
-    def apply(self, op: Primitive, args: tuple[Any, ...], static: dict[str, Any]) -> Any:
-        data = op.forward(*(x._numbers if isinstance(x, Symbol) else x for x in args), **static)
+    def apply(self, op: Primitive, args: tuple[Any, ...], params: dict[str, Any]) -> Any:
+        numbers = tuple(x.numbers if isinstance(x, Symbol) else x for x in args)
+        data = super().apply(op, numbers, params)
         if not any(isinstance(x, Symbol) for x in args):
             return data
         if self.skips(op, args[0], data):
             return Symbol(args[0].in_full(), data)
-        if self.row_axes and op.name == "sum":  # over the rows, for the bias
-            static = {**static, "axis": self.row_axes}
-        if op.name in ("add", "bitwise_or") and _is_idle_guard(args[1]):
-            return write(positive, args[:1], static, data)
-        if op.name == "not_equal" and np.all(data):  # a guard too, as in `slope * (x != 0)`
+        if self.row_axes and op.reduces is np.add:  # over the rows, for the bias
+            params = {**params, "axis": self.row_axes}
+        if op.ufunc in (np.add, np.bitwise_or) and _is_idle_guard(args[1]):
+            return write(positive, args[:1], params, data)
+        if op.ufunc is np.not_equal and np.all(data):  # a guard too, as in `slope * (x != 0)`
             return as_symbol(data)
-        if op.name == "matmul" and tuple(map(np.ndim, args)) == (1, 2):  # Aᵀ·g, with g a column
+        if op is matmul and tuple(map(np.ndim, args)) == (1, 2):  # Aᵀ·g, with g a column
             vector, matrix = (as_symbol(x).in_full() for x in args)
             return Symbol(terms.matmul(terms.transpose(matrix), vector), data)
-        result = write(op, args, static, data)
+        result = write(op, args, params, data)
         result.term = terms.tidied(result.term)
         if result.term == terms.ZERO:
             result.stretched = bool(result.shape)
@@ -120,7 +119,7 @@ class Writer(Observer):
 def _is_idle_guard(operand: Any) -> bool:
     """Rules guard their corners, as in `log(x + (x == 0))`. Away from one, that is only noise."""
     term = as_symbol(operand).term
-    return term.kind == "compare" and term.label in "=≠" and not np.any(operand._numbers)
+    return term.kind == "compare" and term.label in "=≠" and not np.any(operand.numbers)
 
 
 def as_symbol(operand: Any) -> Symbol:
@@ -136,42 +135,40 @@ def _is_uniform(numbers: Array) -> bool:
     return bool(flat.size and np.all(flat[1:] == flat[0]))
 
 
-def write(op: Primitive, operands: tuple[Any, ...], static: dict[str, Any], data: Array) -> Symbol:
+def write(op: Primitive, operands: tuple[Any, ...], params: dict[str, Any], data: Array) -> Symbol:
     """The Symbol for one operation, whose result is `data`."""
     args = [as_symbol(operand) for operand in operands]
-    name, shape, first = "" if op.custom else op.name, np.shape(data), args[0]
-    constant = all(arg.constant for arg in args)
-    if name in UNWRITTEN:
-        args = [first]
-    elif name == "where" and _is_uniform(first._numbers):
-        args = [args[1 if np.all(first._numbers) else 2]]
-    elif _only_stretches(name, first, shape, static):
+    args = args[:1] if op.symbol == "" else args
+    shape, first, constant = np.shape(data), args[0], all(arg.constant for arg in args)
+    if op is where and _is_uniform(first.numbers):
+        op, args = positive, [args[1 if np.all(first.numbers) else 2]]
+    elif _only_stretches(op, first, shape, params):
         return Symbol(first.term, data, constant, first.stretched or shape != first.shape)
-    elif name == "multiply" and (outer := _outer_product(*args)):
+    elif op.ufunc is np.multiply and (outer := _outer_product(*args)):
         return Symbol(outer, data, constant)
-    elif not op.elementwise:
-        return Symbol(_structural(op, args, static, shape), data, constant)
+    elif not op.elementwise and op.symbol != "":
+        return Symbol(_structural(op, args, params, shape), data, constant)
 
     parts = [arg.term for arg in args]
-    if name in UNWRITTEN or (name == "where" and len(parts) == 1):
+    if op.symbol == "":
         term = parts[0]
-    elif name == "where" and parts[2] == terms.ZERO:
+    elif op is where and parts[2] == terms.ZERO:
         term = terms.multiply(parts[1], parts[0])
-    elif name in ARITHMETIC:
-        term = ARITHMETIC[name](*parts)
-    elif name in COMPARISONS:
-        term = terms.make("compare", *parts, label=COMPARISONS[name])
+    elif op.ufunc in ARITHMETIC:
+        term = ARITHMETIC[op.ufunc](*parts)
+    elif op.ufunc in COMPARISONS:
+        term = terms.make("compare", *parts, label=COMPARISONS[op.ufunc])
     else:
-        term = terms.make("call", *parts, label=(op.name, _options(name, static, first.ndim)))
+        term = terms.make("call", *parts, label=_label(op, params, first.ndim))
     full = not shape or any(arg.shape == shape and not arg.stretched for arg in args)
     return Symbol(term, data, constant, not full)
 
 
-def _only_stretches(name: str, x: Symbol, shape: tuple[int, ...], static: Any) -> bool:
+def _only_stretches(op: Primitive, x: Symbol, shape: tuple[int, ...], params: Any) -> bool:
     """Would broadcasting have done the same unasked?"""
-    if name not in ("getitem", "reshape"):
-        return name == "broadcast_to"
-    adds_axes = all(part in (None, Ellipsis, slice(None)) for part in static.get("template", ()))
+    if op not in (getitem, reshape):
+        return op is broadcast_to
+    adds_axes = all(part in (None, Ellipsis, slice(None)) for part in params.get("template", ()))
     in_front = shape == (1,) * (len(shape) - x.ndim) + x.shape
     return not x.term.tensor or (adds_axes and in_front)
 
@@ -185,24 +182,24 @@ def _outer_product(column: Symbol, row: Symbol) -> Term | None:
     return None
 
 
-def _structural(op: Primitive, args: list[Symbol], static: Any, shape: tuple[int, ...]) -> Term:
-    name, parts = "" if op.custom else op.name, [arg.in_full() for arg in args]
-    if name == "matmul":
+def _structural(op: Primitive, args: list[Symbol], params: Any, shape: tuple[int, ...]) -> Term:
+    parts = [arg.in_full() for arg in args]
+    if op is matmul:
         is_column = args[0].ndim == 1 and not _is_row(parts[0])
         left = terms.transpose(parts[0]) if is_column else parts[0]
         return terms.matmul(left, parts[1], tensor=bool(shape))
-    if name == "transpose" and len(shape) < 2:
+    if op is transpose and len(shape) < 2:
         return parts[0]
     last = len(shape) - 1
-    if name == "transpose" and static["axes"] == (*range(last - 1), last, last - 1):
+    if op is transpose and params["axes"] == (*range(last - 1), last, last - 1):
         return terms.transpose(parts[0])
-    if name == "getitem":
-        return terms.make("index", *parts, label=_index(static["template"]), tensor=bool(shape))
-    options = _options(name, static, args[0].ndim)
-    if name == "scatter":
-        options = "at " + " ".join(f"[{_index(template)}]" for template in static["templates"])
+    if op is getitem:
+        return terms.make("index", *parts, label=_index(params["template"]), tensor=bool(shape))
+    name, options = _label(op, params, args[0].ndim)
+    if op is scatter:
+        options = "at " + " ".join(f"[{_index(template)}]" for template in params["templates"])
         options = options.replace("{}", "…")
-    return terms.make("call", *parts, label=(op.name, options), tensor=bool(shape))
+    return terms.make("call", *parts, label=(name, options), tensor=bool(shape))
 
 
 def _is_row(term: Term) -> bool:
@@ -224,16 +221,16 @@ def _index(template: tuple[Any, ...]) -> str:
     return ", ".join(map(typed, template))
 
 
-def _options(name: str, static: dict[str, Any], ndim: int) -> str:
-    """The keywords that a reader needs: numbers, such as the axis of a sum."""
-    shown = []
-    for key, option in static.items():
+def _label(op: Primitive, params: dict[str, Any], ndim: int) -> tuple[str, str]:
+    """A function's name, and the keywords that a reader needs, such as the axis of a sum."""
+    shown, is_row_wise = [], op.masking is along_axis and "keepdims" not in params
+    for key, option in params.items():
         if type(option) is tuple and len(option) == 1:
             option = option[0]
         numbers = option if type(option) is tuple else (option,)
         if not numbers or any(type(n) not in (int, float) for n in numbers):
             continue
-        is_usual_axis = key == "axis" and name in ROW_WISE and option in (-1, ndim - 1)
-        if not (is_usual_axis or (name and key in UNWRITTEN_OPTIONS)):
+        is_usual_axis = key == "axis" and is_row_wise and option in (-1, ndim - 1)
+        if not (is_usual_axis or (key in UNWRITTEN_OPTIONS and not op.custom)):
             shown.append(f"{key}={option}")
-    return ", ".join(shown)
+    return op.symbol or op.name, ", ".join(shown)

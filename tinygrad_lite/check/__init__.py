@@ -1,17 +1,9 @@
 """Finding out whether a gradient is wrong, and why.
 
-gradient_check.py  `gradcheck`, which runs on the next seven
-subject.py         the function under test, as a map from one vector to another
-sandbox.py         running that function without leaving a trace
-differences.py     one slope by finite differences, with its error
-survey.py          which elements and directions get measured
-verdict.py         the steps of one check
-findings.py        from the measurements to a report
-report.py          the report, and its text
-
-slips.py           the usual mistakes, told from the wrong numbers
-paths.py           the edge of a graph at which one was made
+gradient_check.py  `gradcheck`, which runs function.py at the points that probes.py picks, measures
+                   each slope with differences.py, and words the result in report.py
 compare.py         `compare_gradients`
+slips.py           the usual mistakes, for both
 nan.py             `trace_nan`
 """
 

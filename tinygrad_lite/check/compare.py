@@ -7,15 +7,19 @@ from typing import Any, Literal
 
 import numpy as np
 
-from tinygrad_lite.check.paths import path_slip
-from tinygrad_lite.check.report import Element, difference, listed
-from tinygrad_lite.check.slips import pattern_slip, shape_slip
-from tinygrad_lite.check.subject import epsilon_of, numbers_of
-from tinygrad_lite.core.backward import seed_for, send_back, topological_order
-from tinygrad_lite.core.shares import Deferred
-from tinygrad_lite.core.value import Value
+from tinygrad_lite.check.function import Element, epsilon_of, numbers_of
+from tinygrad_lite.check.report import difference, listed
+from tinygrad_lite.check.slips import path_slip, pattern_slip, shape_slip
+from tinygrad_lite.core import (
+    Array,
+    MaskedPass,
+    Node,
+    Value,
+    backpropagate,
+    seed_for,
+    topological_order,
+)
 from tinygrad_lite.nn.module import Module
-from tinygrad_lite.protocol.convert import Array
 
 
 @dataclass
@@ -73,10 +77,10 @@ def compare_gradients(
     rtol   the relative error allowed; 1e-2 suits three digits worked on paper
     """
     seed = seed_for(output, grad, "compare_gradients")
-    order = topological_order(output)
+    order = topological_order(output.node)
     named = names.named_parameters() if isinstance(names, Module) else (names or {}).items()
-    given = {name: value for name, value in named if isinstance(value, Value)}
-    labels = {value: value.name or name for name, value in given.items()}
+    given = {name: value.node for name, value in named if isinstance(value, Value)}
+    labels = {node: node.name or name for name, node in given.items()}
     claims = _claims(by_hand, set(order), given, labels)
 
     right = _backward(order, seed, lambda node, total: total)
@@ -86,11 +90,11 @@ def compare_gradients(
     jiggled = [_backward(order, seed, lambda node, g: g * jiggle(g.shape)) for _ in range(3)]
     # Going on from each claim shows what the next should be, were its own step done right.
     usable = {
-        node: claim.reshape(node.shape) for node, claim in claims.items() if _fits(claim, node)
+        node: claim.reshape(node.out.shape) for node, claim in claims.items() if _fits(claim, node)
     }
     carried = _backward(order, seed, lambda node, total: usable.get(node, total))
 
-    def gaps(node: Value, expected: Array) -> Array:
+    def gaps(node: Node, expected: Array) -> Array:
         noise = np.max([abs(totals[node] - right[node]) for totals in jiggled], axis=0)
         largest = np.max(abs(expected), initial=0, where=np.isfinite(expected))
         allowed = rtol * abs(expected) + np.nan_to_num(noise) + 4 * epsilon * largest
@@ -98,53 +102,53 @@ def compare_gradients(
         agrees = (claims[node] == expected) | ((gap <= allowed) & np.isfinite(gap))
         return np.where(agrees, 0, np.nan_to_num(gap, nan=np.inf))
 
-    def mark(node: Value, causes: list[str]) -> Step:
+    def mark(node: Node, causes: list[str]) -> Step:
         step, claim, expected = Step(labels[node], right[node]), claims[node], carried[node]
-        if claim.shape != node.shape:
-            step.status, step.slip = "wrong", shape_slip(claim.shape, node.shape)
-            step.description = f"shape {claim.shape}, should be {node.shape}"
+        if claim.shape != node.out.shape:
+            step.status, step.slip = "wrong", shape_slip(claim.shape, node.out.shape)
+            step.description = f"shape {claim.shape}, should be {node.out.shape}"
         elif not gaps(node, step.right).any():
             return step
         elif causes and not gaps(node, expected).any():
             step.status, step.description = "consequence", f"of {listed(causes)}"
         else:
-            worst = Element.of(step.name, gaps(node, expected).argmax(), node.shape)
+            worst = Element.of(step.name, gaps(node, expected).argmax(), node.out.shape)
             given = f"even given your {listed(causes)}, " if causes else ""
             numbers = difference(claim[worst.at], expected[worst.at], "should be")
             step.status, step.description = "wrong", f"{given}at {worst}: {numbers}"
             near = max(rtol, 1e-4)
-            step.slip = pattern_slip(claim, expected, node.ndim, near) or path_slip(
+            step.slip = pattern_slip(claim, expected, node.out.ndim, near) or path_slip(
                 node, claim - expected, order, carried | usable, claims, labels, near
             )
         return step
 
     steps = []
-    behind: dict[Value, dict[str, None]] = {}  # the wrong steps that reach each node, in order
+    behind: dict[Node, dict[str, None]] = {}  # the wrong steps that reach each node, in order
     for node in reversed(order):
         causes = behind.pop(node, {})
         if node in claims:
             steps.append(mark(node, list(causes)))
             if steps[-1].status != "consequence":
                 causes = {} if steps[-1].status == "right" else causes | {steps[-1].name: None}
-        for position in node._tracked_at if causes else ():
-            behind.setdefault(node._inputs[position], {}).update(causes)
+        for parent in node.parents if causes else ():
+            behind.setdefault(parent, {}).update(causes)
     return Comparison(steps)
 
 
 def _claims(
-    by_hand: Any, graph: set[Value], given: dict[str, Value], labels: dict[Value, str]
-) -> dict[Value, Array]:
+    by_hand: Any, graph: set[Node], given: dict[str, Node], labels: dict[Node, str]
+) -> dict[Node, Array]:
     if not (isinstance(by_hand, Mapping) and by_hand):
         raise TypeError("compare_gradients takes a dict from Values to gradients: {w: dw, b: db}")
-    called: dict[str, Value | None] = {}
+    called: dict[str, Node | None] = {}
     for node in graph:
         if node.name:
             called[node.name] = None if node.name in called else node  # a shared name is no key
     called.update(given)
     claims = {}
     for number, (key, claim) in enumerate(by_hand.items(), 1):
-        value = called.get(key, key)
-        if not isinstance(value, Value):
+        value = key.node if isinstance(key, Value) else called.get(key)
+        if value is None:
             raise TypeError(
                 f"compare_gradients: each key is a Value, or the name of just one, not {key!r}. "
                 "For the names of variables, pass names=locals()."
@@ -161,20 +165,16 @@ def _claims(
     return claims
 
 
-def _fits(claim: Array, node: Value) -> bool:
+def _fits(claim: Array, node: Node) -> bool:
     """Would the claim do, but for axes of length 1?"""
-    return bool(np.squeeze(claim).shape == np.squeeze(node._numbers).shape)
+    return bool(np.squeeze(claim).shape == np.squeeze(node.out).shape)
 
 
 def _backward(
-    order: list[Value], seed: Array, passed_on: Callable[[Value, Array], Array]
-) -> dict[Value, Array]:
+    order: list[Node], seed: Array, passed_on: Callable[[Node, Array], Array]
+) -> dict[Node, Array]:
     """What arrives at each node, when each hands on `passed_on(node, what arrived)`."""
-    totals = {order[-1]: seed}
-    for node in reversed(order):
-        if isinstance(totals[node], Deferred):
-            totals[node] = totals[node].dense()
-        if node._tracked_at:
-            grad = passed_on(node, totals[node])
-            send_back(node, grad, totals, node._tracked_at, node._numbers, node._args)
-    return totals
+    masked = MaskedPass()
+    return backpropagate(
+        order, seed, lambda node, grad, *rest: masked(node, passed_on(node, grad), *rest)
+    )

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tinygrad_lite.protocol.convert import Array
+from tinygrad_lite.core import Array
 
 CLOSE = 1e-5  # slopes this near each other, relatively, are the same slope
 FIRST_STEP = 4e-6

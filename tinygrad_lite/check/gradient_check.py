@@ -1,4 +1,6 @@
-"""`gradcheck`: its arguments, and the search for the cause once a check has failed."""
+"""`gradcheck`: is there a slope to measure, does the claim agree with it, and if not, why?"""
+
+from __future__ import annotations
 
 import contextlib
 import functools
@@ -9,13 +11,19 @@ from typing import Any
 import numpy as np
 
 from tinygrad_lite.check.compare import compare_gradients
-from tinygrad_lite.check.report import GradcheckError, Report
-from tinygrad_lite.check.sandbox import left_as_found
-from tinygrad_lite.check.subject import Input, Subject, subject_of
-from tinygrad_lite.check.survey import random_weights
-from tinygrad_lite.check.verdict import check
-from tinygrad_lite.core.gradients import nodes_between
-from tinygrad_lite.core.value import Value
+from tinygrad_lite.check.function import (
+    Input,
+    Tested,
+    epsilon_of,
+    left_as_found,
+    numbers_of,
+    tested_function,
+)
+from tinygrad_lite.check.probes import Probes, random_weights
+from tinygrad_lite.check.report import GradcheckError, Mismatch, Report, listed, report_on
+from tinygrad_lite.check.slips import shape_slip
+from tinygrad_lite.core import Array, Value
+from tinygrad_lite.core.graph import nodes_between
 
 AS_FLOATS = (
     "gradcheck checks integer inputs as floats. To pass on indices or labels as they are, close "
@@ -25,6 +33,9 @@ CUT_PATH = (
     "a path is left out: part of the computation leaves the graph. Look for .detach(), .data, "
     ".item(), .numpy() or no_grad"
 )
+MOST_ELEMENTS = 1000  # that are checked one by one; fewer if the function is costly
+MOST_WORK = 20_000  # elements times the operations in the function
+MOST_OUTPUTS = 100  # that each get a backward pass of their own
 
 
 def gradcheck(
@@ -56,28 +67,28 @@ def gradcheck(
         raise TypeError("gradcheck: grad= weights the output for grads=. Did you mean grads=[...]?")
     if len(inputs) == 1 and type(inputs[0]) is tuple and Value in map(type, inputs[0]):
         raise TypeError("gradcheck(f, (x, w)) is PyTorch's spelling; write gradcheck(f, x, w)")
-    subject = subject_of(f, inputs, wrt, grads)
+    tested = tested_function(f, inputs, wrt, grads)
     has_integers = any(
         np.asarray(x).dtype.kind in "iu" for x in inputs if type(x) in (int, np.ndarray)
     )
     with left_as_found(f, wrt), np.errstate(all="ignore"):
         try:
-            report, reached = check(subject, grad), 1
+            report, reached = check(tested, grad), 1
         except (IndexError, TypeError) as error:
             if has_integers:
                 error.add_note(AS_FLOATS)
             raise
         while report and reached < order:
             reached += 1
-            outputs = subject.values(subject.point).size
-            subject = subject.derivative(random_weights(np.random.default_rng(reached), outputs))
-            kinks, report = report.kinks, check(subject)
+            outputs = tested.values(tested.point).size
+            tested = tested.derivative(random_weights(np.random.default_rng(reached), outputs))
+            kinks, report = report.kinks, check(tested)
             report.kinks = list(dict.fromkeys(kinks + report.kinks))
             report.summary = f"at order {reached}, {report.summary}"
         if report.mismatches and grads is None:
-            _blame_primitive(subject, report)
+            _blame_primitive(tested, report)
         elif report.mismatches:
-            _blame_step(subject, report, grad)
+            _blame_step(tested, report, grad)
     if has_integers and report.verdict == "unchecked":
         report.notes.append(AS_FLOATS)
     if raise_exception and not report:
@@ -85,23 +96,27 @@ def gradcheck(
     return report
 
 
-def _blame_primitive(subject: Subject, report: Report) -> None:
+def _blame_primitive(tested: Tested, report: Report) -> None:
     """Check the operations behind the output one at a time, each on the numbers that it saw."""
     names = {mismatch.name for mismatch in report.mismatches}
-    with subject.at(subject.point) as output:
-        sources = [item.leaf for item in subject.inputs if item.name in names]
-        nodes = nodes_between(sources, output) if isinstance(output, Value) else []
-    suspects = [(node, node._op) for node in reversed(nodes) if node._inputs and node._op]
+    with tested.at(tested.point) as output:
+        sources = [item.leaf.node for item in tested.inputs if item.name in names]
+        nodes = nodes_between(sources, output.node) if isinstance(output, Value) else []
+    suspects = [node for node in reversed(nodes) if node.inputs]
     tried: Counter[Any] = Counter()
-    for node, op in sorted(suspects, key=lambda suspect: not suspect[1].custom):
+    for node in sorted(suspects, key=lambda suspect: not suspect.op.custom):
+        op, params = (
+            node.op,
+            {key: x for key, x in node.params.items() if key != "output" or node.op.custom},
+        )
         tried[op] += 1
         if tried[op] > (10 if op.custom else 1):
             continue
-        operands = list(node._args)
-        for position in node._tracked_at:
+        operands = list(node.args[: len(node.inputs)])
+        for position in node.tracked_at:
             operands[position] = Value(operands[position], dtype=np.float64)
-        inputs = [Input(f"input {at}", operands[at]) for at in node._tracked_at]
-        alone = check(Subject(functools.partial(op, **node._static), inputs, operands))
+        inputs = [Input(f"input {at}", operands[at]) for at in node.tracked_at]
+        alone = check(Tested(functools.partial(op, **params), inputs, operands))
         if alone.mismatches:
             report.primitive = op.name
             for mismatch in report.mismatches:
@@ -115,15 +130,147 @@ def _blame_primitive(subject: Subject, report: Report) -> None:
         mismatch.slip = CUT_PATH
 
 
-def _blame_step(subject: Subject, report: Report, grad: Any) -> None:
+def _blame_step(tested: Tested, report: Report, grad: Any) -> None:
     """A NumPy function usually runs on Values too, and its graph shows which path went wrong."""
-    items = {item.name: item for item in subject.inputs}
+    items = {item.name: item for item in tested.inputs}
     for mismatch in report.mismatches[:10]:
         item = items[mismatch.name]
         # Where the engine cannot follow the function, the slip told from the numbers stands.
-        with contextlib.suppress(Exception), subject.on_values().at(subject.point) as output:
+        with contextlib.suppress(Exception), tested.on_values().at(tested.point) as output:
             (step,) = compare_gradients(output, {item.leaf: item.by_hand}, grad=grad).steps
             if np.isclose(step.right[mismatch.index], mismatch.measured, rtol=1e-3):
                 mismatch.slip = step.slip or mismatch.slip
     if not all(mismatch.slip for mismatch in report.mismatches):
         report.notes.append("To find the step at fault, or several, use tg.compare_gradients.")
+
+
+def check(tested: Tested, grad: Any = None) -> Report:
+    output = tested.values(tested.point)
+    if not (output.size and tested.point.size):
+        return Report("unchecked", "the inputs or the output are empty, so nothing was compared.")
+    if not np.isfinite(output).all():
+        return Report(
+            "non-finite",
+            f"the function's value is not finite ({output[~np.isfinite(output)][0]}). Check at a "
+            "point inside its domain. `with tg.trace_nan():` finds where a NaN is made.",
+        )
+
+    def repeats(times: int) -> bool:
+        return all(np.array_equal(tested.values(tested.point), output) for _ in range(times))
+
+    if repeats(1):
+        report = _compare(tested, output, grad)
+        if report or repeats(30):  # two runs can agree by chance
+            return report
+    return Report(
+        "random",
+        "two evaluations at the same point differ, so the function has no slope to measure. Turn "
+        "dropout off with model.eval(), or call tg.seed(0) at the start of the function.",
+    )
+
+
+def _compare(tested: Tested, output: Array, grad: Any) -> Report:
+    is_small = tested.point.size <= min(MOST_ELEMENTS, max(20, MOST_WORK / (tested.work + 1)))
+    if tested.inputs[0].by_hand is not None:
+        return _compare_by_hand(tested, _given_weights(output, grad), is_small)
+    weights = _chosen_weights(output.size, is_small)
+    try:
+        claimed, unreached = tested.backward(tested.point, weights)
+    except Exception as error:
+        return Report("mismatch", f"the backward pass raised {type(error).__name__}: {error}")
+    probes = Probes(tested, tested.point, weights, claimed)
+    report = _measured(probes, is_small)
+    if report and probes.skipped:
+        # Just off its kinks the same rules run, and there directions do prove something.
+        nudge = probes.random.uniform(1e-3, 2e-3, tested.point.size)
+        nearby = tested.point + nudge * np.where(tested.point == 0, 1e-2, tested.point)
+        probes = Probes(tested, nearby, weights, tested.backward(nearby, weights)[0])
+        kinks, report = report.kinks, _measured(probes, is_small)
+        report.kinks = kinks
+        report.notes.append("A large input sits on kinks, so it was checked just beside them.")
+    if report and len(unreached) == len(tested.inputs):
+        return Report(
+            "unchecked",
+            f"the output does not depend on {listed(unreached)}. The function gets copies of its "
+            "inputs; list Values that it finds by itself in wrt=.",
+        )
+    if report and unreached:
+        report.notes.append(f"The output does not depend on {listed(unreached)}.")
+    return _unless_skipped(report, probes)
+
+
+def _compare_by_hand(tested: Tested, weights: Array, is_small: bool) -> Report:
+    claimed, rounding = np.zeros((2, 1, tested.point.size))
+    misshapen = []
+    for item, span in zip(tested.inputs, tested.spans, strict=True):
+        given, shape = numbers_of(item.by_hand, f"gradcheck: grads of {item.name}"), item.leaf.shape
+        if given.shape != shape:
+            text = f"{item.name} has shape {shape}, but its gradient has shape {given.shape}"
+            slip = shape_slip(given.shape, shape)
+            misshapen.append(Mismatch(item.name, None, np.nan, np.nan, text, slip))
+            continue
+        claimed[0, span] = given.ravel()
+        precision = max(item.epsilon, epsilon_of(given))
+        rounding[0, span] = 20 * precision * abs(claimed[0, span]).max(initial=0)
+    probes = Probes(tested, tested.point, weights, claimed, rounding[0])
+    report = _measured(probes, is_small, misshapen)
+    if report and 0 < sum(map(len, probes.skipped)) <= 5 * MOST_ELEMENTS:
+        for position in np.concatenate(probes.skipped):
+            probes.element(position)
+        return report_on(probes, [])
+    return _unless_skipped(report, probes)
+
+
+def _measured(probes: Probes, is_small: bool, misshapen: list[Mismatch] | None = None) -> Report:
+    tested = probes.tested
+    if not np.isfinite(probes.claimed).all():
+        row, position = np.argwhere(~np.isfinite(probes.claimed))[0]
+        return Report(
+            "non-finite",
+            f"the gradient of {tested.element(position)} is {probes.claimed[row, position]}, "
+            f"where the input is {probes.point[position]:.6g}.",
+        )
+    # Each array is checked apart, lest a small gradient hide beside a large one. Scalars pool.
+    left_out = {mismatch.name for mismatch in misshapen or []}
+    pairs = zip(tested.inputs, tested.spans, strict=True)
+    groups = [np.arange(span.start, span.stop) for item, span in pairs if item.name not in left_out]
+    scalars = np.array([group[0] for group in groups if group.size == 1], int)
+    for positions in [scalars, *(group for group in groups if group.size > 1)]:
+        if is_small or positions.size <= 5:
+            for position in positions:
+                probes.element(position)
+        else:
+            probes.sample(positions)
+    return report_on(probes, misshapen or [])
+
+
+def _unless_skipped(report: Report, probes: Probes) -> Report:
+    if report and probes.skipped:
+        name = probes.tested.element(probes.skipped[0][0]).name
+        report.verdict = "unchecked"
+        report.summary = f"{name} is large and sits on kinks. Check a smaller or a random input."
+    return report
+
+
+def _chosen_weights(outputs: int, is_small: bool) -> Array:
+    """A row for each backward pass: the whole Jacobian if it is small, or else a random sum.
+
+    A last row of negative weights exposes a rule that ignores or distorts its incoming gradient.
+    """
+    random = np.random.default_rng(1)
+    if outputs == 1 or (is_small and outputs <= MOST_OUTPUTS):
+        plain = np.eye(outputs)
+    else:
+        plain = abs(random_weights(random, outputs))
+    return np.vstack([plain, -abs(random_weights(random, outputs)).round(2)])
+
+
+def _given_weights(output: Array, grad: Any) -> Array:
+    weights = np.ones(output.shape) if grad is None else numbers_of(grad, "gradcheck: grad")
+    if weights.shape != output.shape or (grad is None and output.size > 1):
+        raise ValueError(
+            f"gradcheck: the function's output has shape {output.shape}, but grads= are gradients "
+            "of a single number. Return the output alone, without a cache, and pass the gradient "
+            "that arrives at it as grad=, in the same shape."
+        )
+    return weights.reshape(1, -1).astype(float)

@@ -1,25 +1,29 @@
 """`trace_nan`: stop at the operation that makes a NaN."""
 
 import bisect
+import inspect
 import linecache
-import os
-import sys
-from collections.abc import Iterable, Iterator
+import traceback
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
-from tinygrad_lite.core.mode import Observer, current_mode, using
-from tinygrad_lite.core.primitive import Primitive
-from tinygrad_lite.core.shares import Deferred
-from tinygrad_lite.core.value import Value, next_serial
-from tinygrad_lite.protocol.convert import Array
-
-LIBRARIES = tuple(
-    os.path.dirname(path) + os.sep for path in (os.path.dirname(__file__), np.__file__)
+from tinygrad_lite.core import (
+    Array,
+    Interpreter,
+    MaskedPass,
+    Node,
+    Primitive,
+    backpropagate,
+    next_serial,
 )
+from tinygrad_lite.core.graph import dense, holds_nan
+from tinygrad_lite.core.interpreters import users_frame
+
 MOST_PLACES = 1_000_000  # remembered at a time, so that a long training run does not fill memory
+_RULES = inspect.unwrap(backpropagate).__code__
 
 Place = tuple[str, int]
 
@@ -27,68 +31,49 @@ Place = tuple[str, int]
 @contextmanager
 def trace_nan() -> Iterator[None]:
     """Raise FloatingPointError at the first operation, forward or backward, that makes a NaN."""
-    with using(observer=_NanTracer(current_mode().observer)):
+    with _NanTracer():
         yield
 
 
-class _NanTracer(Observer):
-    def __init__(self, outer: Observer) -> None:
-        self.outer, self.read, self.write = outer, outer.read, outer.write
-        # Where nodes were made: each place holds from its serial number until the next.
+class _NanTracer(Interpreter):
+    def __init__(self) -> None:
+        # Where Nodes were made: each place holds from its serial number until the next.
         self.serials: list[int] = []
         self.places: list[Place] = []
 
-    def apply(self, op: Primitive, args: tuple[Any, ...], static: dict[str, Any]) -> Any:
+    def apply(self, op: Primitive, args: tuple[Any, ...], params: dict[str, Any]) -> Any:
         place = self.note_place()
-        with using(observer=self.outer), np.errstate(invalid="ignore"):
-            out = self.outer.apply(op, args, static)
-        if _holds_nan(out):
-            what = "was given a NaN" if any(map(_holds_nan, args)) else "made a NaN"
-            evidence = _evidence(op, out, {f"input {at}": arg for at, arg in enumerate(args)})
-            raise FloatingPointError(
-                f"{op.name} {what} in the forward pass, from {evidence}\n{_quoted(place)}"
-            )
+        with np.errstate(invalid="ignore"):
+            out = super().apply(op, args, params)
+        results = out[: op.outputs] if type(out) is tuple else (out,)
+        for result in filter(holds_nan, results):
+            # In a rule, a mask may yet shut a NaN out, so it counts once it reaches a result.
+            if all(frame.f_code is not _RULES for frame, _ in traceback.walk_stack(None)):
+                what = "was given a NaN" if any(map(holds_nan, args)) else "made a NaN"
+                evidence = _evidence(op, result, {f"input {at}": x for at, x in enumerate(args)})
+                raise FloatingPointError(
+                    f"{op.name} {what} in the forward pass, from {evidence}\n{_quoted(place)}"
+                )
         return out
 
-    def around_rules(self, send_back: Any) -> Any:
-        send_back = self.outer.around_rules(send_back)
-        self.note_place()  # for the nodes that rules make, when they run on Values
-        # An earlier `where` or ReLU may yet shut a NaN out, so it counts once it reaches a leaf.
-        origins: dict[Value, str] = {}
-
-        def send(
-            node: Value, grad: Array, totals: dict[Value, Any], positions: Iterable[int], *rest: Any
-        ) -> None:
-            shares: dict[Value, Any] = {}
-            with using(observer=self.outer):
-                send_back(node, grad, shares, positions, *rest)
-                for parent, share in shares.items():
-                    totals[parent] = totals[parent] + share if parent in totals else share
-                    # Indexing's share has no numbers yet, but holds exactly those of `grad`.
-                    sent = grad if isinstance(share, Deferred) else share
-                    if parent not in origins and (_holds_nan(sent) or _holds_nan(totals[parent])):
-                        origins[parent] = origins.get(node) or self.blame(node, grad, sent)
-                    if parent in origins and not parent._inputs:
-                        raise FloatingPointError(origins[parent])
-
-        return send
-
-    def blame(self, node: Value, grad: Array, share: Array) -> str:
-        assert node._op is not None
-        operands = {f"input {at}": arg for at, arg in enumerate(node._args)}
-        evidence = _evidence(node._op, share, {"incoming gradient": grad, **operands})
-        what = "was given a NaN" if _holds_nan(grad) else "made a NaN"
-        if not _holds_nan(share):
+    def on_nan(self, node: Node, grad: Any) -> None:
+        with np.errstate(all="ignore"):
+            shares = [dense(x) for _, x, _ in MaskedPass().shares(node, grad, node.tracked_at)]
+        share = next(filter(holds_nan, shares), None)
+        operands = {f"input {at}": node.args[at] for at in range(len(node.inputs))}
+        evidence = _evidence(node.op, share, {"incoming gradient": grad, **operands})
+        what = "was given a NaN" if holds_nan(grad) else "made a NaN"
+        if share is None:
             what += " by adding opposite infinite gradients"
-        made = bisect.bisect(self.serials, node._serial)
+        made = bisect.bisect(self.serials, node.serial)
         place = _quoted(self.places[made - 1]) if made else "  Trace the forward pass for its line."
-        return f"{node._op.name} {what} in the backward pass, from {evidence}\n{place}"
+        raise FloatingPointError(
+            f"{node.op.name} {what} in the backward pass, from {evidence}\n{place}"
+        )
 
     def note_place(self) -> Place:
         """The line of the user's code that is running."""
-        frame = sys._getframe()
-        while frame.f_back and frame.f_code.co_filename.startswith(LIBRARIES):
-            frame = frame.f_back
+        _, frame = users_frame()
         place = frame.f_code.co_filename, frame.f_lineno
         if self.places[-1:] != [place]:
             if len(self.places) >= MOST_PLACES:
@@ -98,22 +83,13 @@ class _NanTracer(Observer):
         return place
 
 
-def _numbers(item: Any) -> Array:
-    return item._numbers if isinstance(item, Value) else item
-
-
-def _holds_nan(item: Any) -> bool:
-    numbers = _numbers(item)
-    return isinstance(numbers, (np.ndarray, np.generic, float)) and bool(np.isnan(numbers).any())
-
-
 def _evidence(op: Primitive, result: Array, operands: dict[str, Any]) -> str:
     """The operands at the first NaN, or their ranges where elements do not line up."""
     shown = []
     for name, operand in list(operands.items())[:5]:
-        numbers = np.asarray(_numbers(operand), float)
-        if op.elementwise and _holds_nan(result) and numbers.shape == result.shape != ():
-            at = np.argwhere(np.isnan(_numbers(result)))[0].tolist()
+        numbers = np.asarray(operand, float)
+        if op.elementwise and holds_nan(result) and numbers.shape == result.shape != ():
+            at = np.argwhere(np.isnan(result))[0].tolist()
             shown.append(f"{name}{at} = {numbers[tuple(at)]:g}")
         elif numbers.size > 1:
             low, high = numbers.min(), numbers.max()

@@ -1,13 +1,11 @@
 """`jit`: run a function once on stand-ins, and replay what it did as a straight-line program.
 
-function.py   the decorator: which compiled program fits this call, if any
-tracer.py     runs the function on the stand-ins of standin.py and records a `Program`
-simplify.py   what need not be recorded, and what need not be kept
-guards.py     finds the Python state that the trace froze (reach.py), and holds it (snapshot.py)
-frame.py      the generated function's opening (checks, reads) and close (writes, results)
-plain.py      its middle, in NumPy calls
-native/       its middle, in loops compiled by Numba
-rehearsal.py  `check=True`
+function.py       the decorator: which compiled program fits this call, if any
+tracer.py         runs the function on stand-ins, and records a `Program`
+guards.py         finds the Python state that the trace froze
+frame.py          the generated function's opening (checks, reads) and close (writes, results)
+numpy_backend.py  its middle, in NumPy calls
+numba_backend/    its middle, in loops compiled by Numba
 """
 
 from tinygrad_lite.compiler.function import jit

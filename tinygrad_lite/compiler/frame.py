@@ -8,11 +8,13 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
-from tinygrad_lite.compiler.program import Cell, JitError, Node, Program, Result, fingerprint
+import numpy as np
+
+from tinygrad_lite.compiler.program import Cell, JitError, Program, Result, Variable, fingerprint
 from tinygrad_lite.compiler.snapshot import Snapshot
 from tinygrad_lite.compiler.source import Namespace, as_tuple, indent
-from tinygrad_lite.core.primitive import Primitive
-from tinygrad_lite.core.value import Value
+from tinygrad_lite.core import Node, Primitive, Value, value_of
+from tinygrad_lite.core.value import record
 from tinygrad_lite.trees import flatten, unflatten
 
 MISS = object()  # what a program returns for a call that it was not traced for
@@ -23,13 +25,15 @@ class Body:
     """A back end's arithmetic. It starts from variables that hold the program's inputs."""
 
     lines: list[str]
-    outputs: dict[Node, str]  # the variable or expression for each output
-    checked: set[Node] = field(default_factory=set)  # inputs whose type `lines` check themselves
+    outputs: dict[Variable, str]  # the variable or expression for each output
+    checked: set[Variable] = field(
+        default_factory=set
+    )  # inputs whose type `lines` check themselves
     closing: list[str] = field(default_factory=list)
     appendix: str = ""  # more source, for the reader
 
 
-Backend = Callable[[Program, Namespace, dict[Node, str]], Body]
+Backend = Callable[[Program, Namespace, dict[Variable, str]], Body]
 
 
 def _no_graph(*ignored: Any) -> NoReturn:
@@ -40,10 +44,10 @@ def _no_graph(*ignored: Any) -> NoReturn:
 
 
 # An untracked result would be worse: `(result + w).backward()` would leave a path out.
-COMPILED = Primitive("jit", _no_graph, _no_graph, variadic=True)
+COMPILED = Primitive("jit", _no_graph, (_no_graph,), variadic=True)
 
 
-def has_type(variable: str, node: Node | None, names: Namespace) -> str:
+def has_type(variable: str, node: Variable | None, names: Namespace) -> str:
     if node is None:
         return f"{variable} is None"
     kind = names.provide(node.kind, node.kind.__name__ + "_" * (not node.weak))
@@ -67,15 +71,19 @@ class Frame:
         self.program, self.guards, self.names = program, guards, guards.names
         self.names.provide(MISS, "MISS")
         self.arguments = [self.names.fresh("arg") for _ in program.arguments]
-        self.variables: dict[Node, str] = {}
+        self.variables: dict[Variable, str] = {}
         self.proxies: dict[int, str] = {}
         for argument, variable in zip(program.arguments, self.arguments, strict=True):
             if argument.node:
                 self.variables[argument.node] = variable
             elif argument.proxy is not None:
                 self.proxies[id(argument.proxy)] = variable
+                self.proxies[id(argument.proxy.node)] = f"{variable}.node"
         positions = tuple(range(len(program.behind) or 1))
-        self.unsaved = self.names.bind(positions), self.names.bind((None,) * len(positions))
+        self.unsaved = (
+            self.names.bind(positions),
+            self.names.bind((np.float64(0),) * len(positions)),
+        )
         self.state = [self.names.fresh("state") for _ in program.reads]
         for cell, variable in zip(program.reads, self.state, strict=True):
             if cell.node:
@@ -91,8 +99,8 @@ class Frame:
             "",
             *body.lines,
             "",
-            *[line for cell in self.program.writes for line in self.write(cell, body)],
-            *[f"{self.owner(v)}._tracked = {new}" for v, new in self.program.retracked.items()],
+            *[self.write(cell, body) for cell in self.program.writes],
+            *[f"{self.owner(v)}.tracked = {new}" for v, new in self.program.retracked.items()],
             *self.assignments,
             *results,
             *body.closing,
@@ -104,7 +112,7 @@ class Frame:
 
     def owner(self, item: Any) -> str:
         return self.proxies.get(id(item)) or self.names.bind(
-            item, "value" if isinstance(item, Value) else "obj"
+            item, "node" if isinstance(item, Node) else "obj"
         )
 
     def check_call(self) -> list[str]:
@@ -114,21 +122,24 @@ class Frame:
                 conditions.append(has_type(variable, argument.node, names))
             elif argument.proxy is not None:
                 kind = names.bind(type(argument.proxy), "kind")
-                conditions.append(f"type({variable}) is {kind} and not {variable}._inputs")
-                conditions.append(f"{variable}._op is {names.bind(argument.proxy._op, 'op')}")
-                conditions.append(f"{variable}.name == {names.bind(argument.proxy.name, 'name')}")
+                conditions.append(f"type({variable}) is {kind} and not {variable}.node.inputs")
+                conditions.append(
+                    f"{variable}.node.op is {names.bind(argument.proxy.node.op, 'op')}"
+                )
+                conditions.append(
+                    f"{variable}.node.name == {names.bind(argument.proxy.name, 'name')}"
+                )
             else:
                 static, mark = names.bind(argument.static), names.bind(fingerprint(argument.static))
                 names.provide(fingerprint, "fingerprint")
                 conditions.append(f"({variable} is {static} or fingerprint({variable}) == {mark})")
         if self.proxies:  # they were traced as distinct Values that nothing else refers to
-            captured = {value for value in self.program.tracking if id(value) not in self.proxies}
-            given = f"{{{', '.join(self.proxies.values())}}}"
-            conditions.append(
-                f"len({given} - {names.bind(captured, 'captured')}) == {len(self.proxies)}"
-            )
+            captured = {node for node in self.program.tracking if id(node) not in self.proxies}
+            given = [text for text in self.proxies.values() if text.endswith(".node")]
+            distinct = f"{{{', '.join(given)}}} - {names.bind(captured, 'captured')}"
+            conditions.append(f"len({distinct}) == {len(given)}")
         for value, tracked in self.program.tracking.items():
-            conditions.append(f"{'not ' * (not tracked)}{self.owner(value)}._tracked")
+            conditions.append(f"{'not ' * (not tracked)}{self.owner(value)}.tracked")
         return [
             "try:",
             f"    {as_tuple(self.arguments)} = arguments",
@@ -137,28 +148,21 @@ class Frame:
             "    return MISS",
         ]
 
-    def read_state(self, checked: set[Node]) -> list[str]:
+    def read_state(self, checked: set[Variable]) -> list[str]:
         lines, conditions = [], []
         for cell, variable in zip(self.program.reads, self.state, strict=True):
             owner = self.owner(cell.owner)
-            if cell.attribute != "_array":
-                lines.append(f"{variable} = {owner}.{cell.attribute}")
-            elif (cell.node and cell.node.shape) or id(cell.owner) in self.proxies:
-                lines.append(
-                    f"{variable} = {owner}._numbers if {owner}._lent is None else {owner}._array"
-                )
-            else:
-                lines.append(f"{variable} = {owner}._numbers")
+            is_array = (cell.node and cell.node.shape) or id(cell.owner) in self.proxies
+            if cell.attribute == "out" and is_array:
+                lines.append(f"if {owner}.loan: {owner}.settle()")
+            lines.append(f"{variable} = {owner}.{cell.attribute}")
             if cell.node not in checked:
                 conditions.append(has_type(variable, cell.node, self.names))
         return lines + miss_unless(conditions)
 
-    def write(self, cell: Cell, body: Body) -> list[str]:
-        owner, new = self.owner(cell.owner), body.outputs[cell.node] if cell.node else "None"
-        if cell.attribute != "_array":
-            return [f"{owner}.{cell.attribute} = {new}"]
-        is_array = cell.node and cell.node.shape
-        return [f"{owner}._numbers = {new}", *([f"{owner}._lent = None"] if is_array else [])]
+    def write(self, cell: Cell, body: Body) -> str:
+        new = body.outputs[cell.node] if cell.node else None
+        return f"{self.owner(cell.owner)}.{cell.attribute} = {new}"
 
     def results(self, body: Body) -> list[str]:
         lines, leaves = [], []
@@ -177,13 +181,13 @@ class Frame:
 
     def behind(self) -> str:
         """The parents of every tracked result."""
-        parents = self.program.behind or (Value(0),)
+        parents = self.program.behind or (Value(0).node,)
         if self.proxies.keys() & map(id, parents):
             return as_tuple(list(map(self.owner, parents)))
         return self.names.bind(parents, "parents")
 
     def result(self, variable: str, result: Result, body: Body) -> list[str]:
-        def own(node: Node) -> str:
+        def own(node: Variable) -> str:
             return body.outputs[node] + ".copy()" * bool(node.shape)
 
         names = self.names
@@ -191,17 +195,21 @@ class Frame:
             return [f"{variable} = {self.owner(result.static)}"]
         if result.kind is None:
             return [f"{variable} = {own(result.node)}"]
-        record = [own(result.node)]
+        history = [own(result.node)]
         if result.tracked and result.op:
-            record += [names.provide(COMPILED, "COMPILED"), "behind", *self.unsaved]
+            history += [names.provide(COMPILED, "COMPILED"), "behind", *self.unsaved]
         elif result.op:
-            record.append(names.bind(result.op, "op"))
-        blank, kind = names.provide(object.__new__, "blank"), names.bind(result.kind, "kind")
-        lines = [f"{variable} = {blank}({kind})._record({', '.join(record)})"]
+            history.append(names.bind(result.op, "op"))
+        value = f"{names.provide(record, 'record')}({', '.join(history)})"
+        if result.kind is not Value:
+            value = (
+                f"{names.provide(value_of, 'value_of')}({value}.node, {names.bind(result.kind)})"
+            )
+        lines = [f"{variable} = {value}"]
         if result.tracked and not result.op:
-            lines.append(f"{variable}._tracked = True")
+            lines.append(f"{variable}.requires_grad = True")
         if result.grad:
-            lines.append(f"{variable}._grad = {own(result.grad)}")
+            lines.append(f"{variable}.grad = {body.outputs[result.grad]}")
         if result.name is not None:
             lines.append(f"{variable}.name = {names.bind(result.name, 'name')}")
         return lines

@@ -17,15 +17,14 @@ from typing import Any, overload
 
 import numpy as np
 
-from tinygrad_lite.compiler import plain
+from tinygrad_lite.compiler import numpy_backend
 from tinygrad_lite.compiler.frame import MISS, Backend, Frame
 from tinygrad_lite.compiler.guards import snapshot_of
 from tinygrad_lite.compiler.program import JitError, Program
-from tinygrad_lite.compiler.rehearsal import run_checked
 from tinygrad_lite.compiler.snapshot import Snapshot
 from tinygrad_lite.compiler.tracer import AlsoCaptured, trace
-from tinygrad_lite.core.mode import UNOBSERVED, current_mode
-from tinygrad_lite.core.value import Value
+from tinygrad_lite.compiler.verify import run_checked
+from tinygrad_lite.core import EAGER, Recording, Value, current
 from tinygrad_lite.trees import flatten
 
 MAX_PROGRAMS = 32
@@ -63,11 +62,14 @@ class Compiled:
         return self._entries[0].source
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        mode, quick = current_mode(), self._quick
-        if mode.observer is not UNOBSERVED or mode.on_exit is not None:
+        interpreter, quick = current(), self._quick
+        recording = interpreter.recording
+        while type(interpreter) is Recording:
+            interpreter = interpreter.outer
+        if interpreter is not EAGER:
             # Another trace, trace_nan or tg.grad is under way, and must see every operation.
             return self.function(*args, **kwargs)
-        if quick is not None and quick.recording is mode.recording and not kwargs:
+        if quick is not None and quick.recording is recording and not kwargs:
             result = _QUIET.copy().run(quick.run, args)
             if result is not MISS:
                 return result
@@ -78,10 +80,10 @@ class Compiled:
 
     def _find_and_run(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         leaves, structure = flatten((args, kwargs))
-        if any(isinstance(leaf, Value) and leaf._inputs for leaf in leaves):
+        if any(isinstance(leaf, Value) and leaf.node.inputs for leaf in leaves):
             return self.function(*args, **kwargs)  # the caller's graph must go on through it
         leaves = [x[()] if type(x) is np.ndarray and not x.ndim else x for x in leaves]
-        recording = current_mode().recording
+        recording = current().recording
         for entry in self._entries:
             if entry.structure == structure and entry.recording is recording:
                 result = _QUIET.copy().run(entry.run, leaves)
@@ -122,7 +124,7 @@ class Compiled:
         frame = Frame(program, guards, assignments)
         if self.backend == "numba":
             # Native code cannot raise, so on bad data it hands the call to the other back end.
-            in_numpy = functools.cache(lambda: frame.compile(plain.emit)[0])
+            in_numpy = functools.cache(lambda: frame.compile(numpy_backend.emit)[0])
             frame.names.provide(lambda arguments: in_numpy()(arguments), "in_numpy")
         return Entry(*frame.compile(self._emit), structure, program.recording, guards)
 
@@ -192,17 +194,17 @@ def _collector_paused() -> Iterator[None]:
 
 def _backend(name: str) -> Backend:
     if name == "numpy":
-        return plain.emit
+        return numpy_backend.emit
     if name != "numba":
         raise ValueError(f"jit: backend is 'numpy' or 'numba', not {name!r}")
     try:
-        from tinygrad_lite.compiler import native
+        from tinygrad_lite.compiler import numba_backend
     except ImportError as error:
         raise ImportError(
             "jit: backend='numba' needs the extra `fast`. Install it with `pip install numba "
             "scipy`, or use the default back end."
         ) from error
-    return native.emit
+    return numba_backend.emit
 
 
 @overload

@@ -19,12 +19,11 @@ from typing import Any
 
 import numpy as np
 
+from tinygrad_lite.compiler.bytecode import ANY_ATTRIBUTE, Link, reach_of
 from tinygrad_lite.compiler.program import JitError
-from tinygrad_lite.compiler.reach import ANY_ATTRIBUTE, Link, reach_of
 from tinygrad_lite.compiler.snapshot import IMMUTABLE, MISSING, Snapshot, changed
 from tinygrad_lite.compiler.standin import StandIn
-from tinygrad_lite.core.primitive import Primitive
-from tinygrad_lite.core.value import Value
+from tinygrad_lite.core import Primitive, Value
 from tinygrad_lite.nn.module import Module, is_parameter
 from tinygrad_lite.ops.random import seed
 from tinygrad_lite.optim import Optimizer
@@ -75,7 +74,7 @@ class Walk:
         self.classes: set[type] = set()
         self.pending = [(item, path) for path, item in roots.items()]
         for item, path in self.pending:
-            if StandIn in (type(item), isinstance(item, Value) and type(item._numbers)):
+            if StandIn in (type(item), isinstance(item, Value) and type(item.node.out)):
                 raise changed(path)
             if not isinstance(item, IMMUTABLE) and id(item) not in self.seen:
                 self.seen.add(id(item))
@@ -99,7 +98,8 @@ class Walk:
             if kind == "." and isinstance(item, types.ModuleType) and _is_library(item.__name__):
                 found = getattr(item, key, MISSING)
             elif kind == "." and (key == "name" or not isinstance(item, Value)):
-                found = self.snapshot.hold_attribute(item, key, longer)
+                owner = item.node if isinstance(item, Value) else item
+                found = self.snapshot.hold_attribute(owner, key, longer)
             elif kind == "[]" and _has_entry(item, key):
                 found = self.snapshot.hold_entry(item, key, longer)
             else:

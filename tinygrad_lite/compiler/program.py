@@ -10,9 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from tinygrad_lite.core.primitive import PYTHON_NUMBERS, Primitive
-from tinygrad_lite.core.value import Value
-from tinygrad_lite.protocol.convert import Array
+from tinygrad_lite.core import PYTHON_NUMBERS, Array, Node, Primitive, Value
 
 
 class JitError(RuntimeError):
@@ -20,24 +18,24 @@ class JitError(RuntimeError):
 
 
 @dataclass(eq=False, repr=False, slots=True)
-class Node:
+class Variable:
     """One array or number: an operation's result, a constant, or else an input."""
 
     kind: type  # np.ndarray, a NumPy scalar type, or Python's float, int or bool
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
-    op: Primitive | None = None
-    args: tuple[Node, ...] = ()
-    static: Any = None
+    op: Any = None  # a Primitive
+    args: tuple[Variable, ...] = ()
+    params: Any = None
     constant: Array | None = None
     order: tuple[int, ...] | None = None  # its axes as they lie in memory, unless in C order
 
     @staticmethod
-    def like(sample: Array, *how: Any, constant: Array | None = None) -> Node:
+    def like(sample: Array, *how: Any, constant: Array | None = None) -> Variable:
         if type(sample) in PYTHON_NUMBERS:
-            node = Node(type(sample), (), np.dtype(type(sample)), *how)
+            node = Variable(type(sample), (), np.dtype(type(sample)), *how)
         else:
-            node = Node(type(sample), sample.shape, sample.dtype, *how)
+            node = Variable(type(sample), sample.shape, sample.dtype, *how)
         node.constant = constant
         return node
 
@@ -50,40 +48,40 @@ class Node:
     def stored_shape(self) -> tuple[int, ...]:
         return tuple(self.shape[axis] for axis in self.order) if self.order else self.shape
 
-    @property
-    def name(self) -> str:
-        return self.op.name if self.op else ""
-
 
 @dataclass(slots=True)
 class Argument:
     """One leaf of the call's arguments: numbers (`node`), a Value (`proxy`), or else `static`."""
 
-    node: Node | None = None
+    node: Variable | None = None
     proxy: Value | None = None
     static: Any = None
+
+    @property
+    def parts(self) -> tuple[Any, ...]:
+        return () if self.proxy is None else (self.proxy, self.proxy.node)
 
 
 @dataclass(slots=True)
 class Cell:
-    """An attribute that outlives the call, such as a parameter's `_array` or `_grad`."""
+    """An attribute that outlives the call, such as a leaf's `out` or `grad`."""
 
     owner: Any
     attribute: str
-    node: Node | None  # None stands for None, as in a gradient that has not been computed
+    node: Variable | None  # None stands for None, as in a gradient that has not been computed
 
 
 @dataclass(slots=True)
 class Result:
     """One leaf of what the function returns: plain numbers, a new Value, or else `static`."""
 
-    node: Node | None = None
+    node: Variable | None = None
     static: Any = None
     kind: type[Value] | None = None  # this and the rest describe a new Value
     name: str | None = None
     tracked: bool = False
     op: Primitive | None = None
-    grad: Node | None = None
+    grad: Variable | None = None
 
 
 @dataclass
@@ -91,34 +89,34 @@ class Program:
     recording: bool
     arguments: list[Argument] = field(default_factory=list)
     reads: list[Cell] = field(default_factory=list)
-    instructions: list[Node] = field(default_factory=list)
+    instructions: list[Variable] = field(default_factory=list)
     writes: list[Cell] = field(default_factory=list)
     results: list[Result] = field(default_factory=list)
     structure: Any = None  # how the results nest
-    behind: tuple[Value, ...] = ()  # the tracked Values from outside that the results depend on
-    tracking: dict[Value, bool] = field(default_factory=dict)  # of each Value from outside
-    retracked: dict[Value, bool] = field(default_factory=dict)  # those it leaves frozen or thawed
+    behind: tuple[Node, ...] = ()  # the tracked Nodes from outside that the results depend on
+    tracking: dict[Node, bool] = field(default_factory=dict)  # of each Node from outside
+    retracked: dict[Node, bool] = field(default_factory=dict)  # those it leaves frozen or thawed
 
-    def inputs(self) -> list[Node]:
+    def inputs(self) -> list[Variable]:
         nodes = [item.node for item in self.arguments] + [cell.node for cell in self.reads]
         return [node for node in nodes if node]
 
-    def outputs(self) -> list[Node]:
+    def outputs(self) -> list[Variable]:
         nodes = [cell.node for cell in self.writes]
         nodes += [node for result in self.results for node in (result.node, result.grad)]
         return [node for node in nodes if node]
 
     def outline(self) -> Iterator[Hashable]:
         """Everything that decides what the program does, to compare it with another trace."""
-        numbers: dict[Node | None, int] = {node: at for at, node in enumerate(self.inputs())}
-        proxies = {id(argument.proxy): at for at, argument in enumerate(self.arguments)}
+        numbers: dict[Variable | None, int] = {node: at for at, node in enumerate(self.inputs())}
+        proxies = {id(part): at for at, given in enumerate(self.arguments) for part in given.parts}
 
-        def refer(node: Node | None) -> Hashable:
+        def refer(node: Variable | None) -> Hashable:
             return numbers[node] if node in numbers else fingerprint(node and node.constant)
 
         for node in self.instructions:
             numbers[node] = len(numbers)
-            yield node.name, tuple(map(refer, node.args)), fingerprint(node.static, by_code=True)
+            yield node.op.name, tuple(map(refer, node.args)), fingerprint(node.params, by_code=True)
         for cell in self.reads + self.writes:
             yield proxies.get(id(cell.owner), id(cell.owner)), cell.attribute, refer(cell.node)
         for result in self.results:

@@ -13,7 +13,7 @@ import numpy as np
 
 from tinygrad_lite.compiler.program import JitError, Program, fingerprint
 from tinygrad_lite.compiler.source import Namespace
-from tinygrad_lite.core.value import Value
+from tinygrad_lite.core import Value
 
 MAX_CONDITIONS = 200_000
 MAX_ARRAY_BYTES = 64 * 2**20
@@ -157,13 +157,13 @@ class Snapshot:
 
     def hold_unread_values(self, program: Program) -> None:
         """Code may use a Value's dtype or `requires_grad`, and never its numbers."""
-        read = {id(cell.owner) for cell in program.reads if cell.attribute == "_array"}
+        read = {id(cell.owner) for cell in program.reads if cell.attribute == "out"}
         for value, path in self.values.items():
             name = self.names.bind(value, "value")
-            if id(value) not in read:
+            if id(value.node) not in read:
                 self.add(f"{name}.dtype == {self.names.bind(value.dtype)}", path)
-            if value not in program.tracking:
-                self.add(f"{name}._tracked is {value._tracked}", path)
+            if value.node not in program.tracking:
+                self.add(f"{name}.requires_grad is {value.requires_grad}", path)
 
     def hold_shape(self, array: Any, path: str) -> None:
         self.add(f"{self.names.bind(array, 'array')}.shape == {array.shape}", path)

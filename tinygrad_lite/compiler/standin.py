@@ -3,18 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 
-from tinygrad_lite.compiler.program import JitError, Node
-from tinygrad_lite.core.mode import current_mode
-from tinygrad_lite.core.primitive import PYTHON_NUMBERS
-from tinygrad_lite.protocol.convert import Array
-from tinygrad_lite.protocol.operand import Operand
-
-if TYPE_CHECKING:
-    from tinygrad_lite.compiler.tracer import Tracer
+from tinygrad_lite.compiler.program import JitError, Variable
+from tinygrad_lite.core import PYTHON_NUMBERS, Array, Operand
 
 _BRANCH = "Choose with np.where in place of `if`, and loop a fixed number of times."
 _INDEX = (
@@ -29,7 +23,7 @@ _LOOK = (
 
 def _refusal(what: str, remedy: str) -> Callable[..., NoReturn]:
     def refuse(self: StandIn, *args: Any, **kwargs: Any) -> NoReturn:
-        self.tracer.refuse(
+        raise self.tracer.refusal(
             f"{what} would freeze numbers that change from call to call (they come from an "
             f"argument, a Value or a random draw). {remedy}"
         )
@@ -41,9 +35,8 @@ class StandIn(Operand):
     """Acts as the plain array or number in `sample`, but never gives its numbers away."""
 
     __slots__ = ("node", "sample", "tracer")
-    _tracked = False
 
-    def __init__(self, tracer: Tracer, node: Node, sample: Array) -> None:
+    def __init__(self, tracer: Any, node: Variable, sample: Array) -> None:
         self.tracer, self.node, self.sample = tracer, node, sample
 
     @property  # type: ignore[misc]
@@ -77,11 +70,11 @@ class StandIn(Operand):
 
     def __getattr__(self, name: str) -> NoReturn:
         if not name.startswith("_") and hasattr(self.node.kind, name):
-            self.tracer.refuse(f".{name} of an array or number cannot be traced. {_LOOK}")
+            raise self.tracer.refusal(f".{name} of an array or number cannot be traced. {_LOOK}")
         raise AttributeError(f"{self.node.kind.__name__!r} object has no attribute {name!r}")
 
     def __setitem__(self, *ignored: Any) -> NoReturn:
-        self.tracer.refuse(
+        raise self.tracer.refusal(
             "an array cannot be changed in place. Write `x = x + u` for `x += u`, and np.where "
             "for `x[i] = u`."
         )
@@ -106,7 +99,7 @@ class StandIn(Operand):
 
 def _only_while_tracing(method: Callable[..., Any]) -> Callable[..., Any]:
     def checked(self: StandIn, *args: Any, **kwargs: Any) -> Any:
-        self.tracer.require_own(self, current_mode().observer)
+        self.tracer.require_active()
         return method(self, *args, **kwargs)
 
     return checked

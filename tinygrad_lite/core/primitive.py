@@ -3,104 +3,140 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
 import numpy as np
 
-from tinygrad_lite.core.mode import UNOBSERVED, current_mode
-from tinygrad_lite.core.value import Value
-from tinygrad_lite.protocol.convert import Array, as_operand, private_copy
-from tinygrad_lite.protocol.operand import Operand
-from tinygrad_lite.protocol.refusals import restated
+from tinygrad_lite.core.convert import Array, as_operand, private_copy
+from tinygrad_lite.core.interpreters import current
+from tinygrad_lite.core.operand import Operand
+from tinygrad_lite.core.value import Value, record, unwrapped
 
-# `rule(grad, out, *inputs, **static)` turns the output's gradient into one input's. Written with
+# `rule(grad, out, *inputs, **params)` turns the output's gradient into one input's. Written with
 # operators and NumPy calls only, the same line runs on arrays, on Values and under `jit`.
 Rule = Callable[..., Any]
 
-PYTHON_NUMBERS = (float, int, bool)  # left as they are: beside float32 they stay float32
-_READY = (Operand, float, int)
+_NUMBERS = (float, int)  # they stay as they are, to keep float32 float32
+_READY = (Value, Operand, *_NUMBERS)
 
 
+@dataclass(eq=False, repr=False, slots=True)
 class Primitive:
-    """Calling it on Values adds a node to the graph. On plain numbers it is just `forward`.
+    """Calling it on Values adds a Node to the graph. On plain numbers it is just `forward`.
 
-    An input whose rule is None or missing has no derivative. The traits:
-
-    elementwise  each output element depends on the matching input elements alone
-    variadic     it takes any number of inputs, and its one rule returns a gradient for each
-    fused        `forward` is itself made of supported calls, so a compiler may look inside
-    impure       it draws random numbers or checks data, so must run exactly once, in order
-    custom       a user declared it, so nothing is known about what it reads
-    remedy       what to tell a user whose inputs `forward` refuses
+    `forward` may return a tuple: its results, then any residuals. A pass on arrays hands that
+    whole tuple to the rules after the inputs. Any other pass leaves them to compute it again.
     """
 
-    def __init__(
-        self,
-        name: str,
-        forward: Callable[..., Array],
-        *rules: Rule | None,
-        elementwise: bool = False,
-        variadic: bool = False,
-        fused: bool = False,
-        impure: bool = False,
-        custom: bool = False,
-        remedy: str = "",
-    ) -> None:
-        self.name, self.forward, self.remedy = name, forward, remedy
-        self.rules: tuple[Any, ...] = rules
-        self.elementwise, self.variadic = elementwise, variadic
-        self.fused, self.impure, self.custom = fused, impure, custom
-        self.differentiable_at = {position for position, rule in enumerate(rules) if rule}
+    name: str
+    forward: Callable[..., Array]
+    rules: tuple[Any, ...]  # a Rule for each input, or None for one that has no derivative
+    _: KW_ONLY
+    variadic: bool = False  # it joins any number of inputs, and its one rule parts them again
+    outputs: int = 1  # if there are several, the rules are told which `output=` they are for
+    masking: Any = None  # which elements of an input the output uses; see masks.py
+    discards: bool = False  # a rule may ignore a part of `grad`, and so hide a NaN there
+    remedy: str | None = None  # to add to what `forward` raises, along with the inputs' shapes
 
-    def __call__(self, *operands: Any, **static: Any) -> Any:
-        mode = current_mode()
-        observer = mode.observer
+    # The traits below are for the tools above the core.
+    elementwise: bool = False  # each output element depends on the matching input elements alone
+    ufunc: np.ufunc | None = None  # the one that it computes
+    reduces: np.ufunc | None = None  # it is this ufunc's `reduce`
+    chooses: Any = None  # it picks one of two inputs; see ops.registry.Choice
+    rearranges: bool = False  # it gives elements of its first input, unchanged
+    aliases: bool = False  # its result may share its first input's memory
+    fused: bool = False  # `forward` is made of supported calls, so a compiler may look inside
+    impure: bool = False  # it draws random numbers or checks data, so must run once, in order
+    custom: bool = False  # a user declared it, so nothing is known about what it reads
+    squared: Any = None  # it is a length, and this gives its square from those of its inputs
+    symbol: str | None = None  # its name in formulas, or "" for a step that nobody would write
+    letter: str = ""  # what formulas call a constant array among its inputs
+    differentiable_at: set[int] = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.differentiable_at = {position for position, rule in enumerate(self.rules) if rule}
+
+    def __call__(self, *operands: Any, **params: Any) -> Any:
+        interpreter = current()
 
         # 1. Take the numbers out of each Value, and note which inputs will need a gradient.
-        inputs, args = [*operands], [*operands]
-        tracked_at, arrays_at, any_value = [], [], False
-        for position, operand in enumerate(operands):
-            if not isinstance(operand, Value):
-                if isinstance(operand, _READY):
-                    continue
-                operand = inputs[position] = args[position] = as_operand(operand, self.name)
-                if not isinstance(operand, Value):  # a list of Values has just become one
-                    arrays_at.append(position)
-                    continue
-            any_value = True
-            is_current = observer is UNOBSERVED and operand._lent is None
-            args[position] = operand._numbers if is_current else observer.read(operand, "_array")
-            if operand._tracked and (position in self.differentiable_at or self.variadic):
-                tracked_at.append(position)
-
-        recording = tracked_at and mode.recording
-        if recording:  # the caller may write to its own arrays before the backward pass
+        args: list[Array] = []
+        inputs, tracked_at, arrays_at = [], [], []
+        for operand in operands:
+            position, node = len(args), None
+            if not isinstance(operand, _READY):
+                operand = as_operand(operand, self.name)  # a list of Values becomes one
+                arrays_at.append(position)
+            if isinstance(operand, Value):
+                node = operand.node
+                operand = node.out if interpreter.plain and not node.loan else unwrapped(operand)
+                if node.tracked and (position in self.differentiable_at or self.variadic):
+                    tracked_at.append(position)
+            inputs.append(node)
+            args.append(operand)
+        recording = tracked_at and interpreter.recording
+        if recording and (arrays_at or params):  # the caller may write to its own arrays later
             for position in arrays_at:
-                inputs[position] = args[position] = private_copy(args[position])
-            for keyword in static:
-                static[keyword] = private_copy(static[keyword])
+                args[position] = private_copy(args[position])
+            for keyword in params:
+                params[keyword] = private_copy(params[keyword])
+        saved = tuple(args)
 
         # 2. Compute.
-        forward_args = tuple(args)
         try:
-            if observer is UNOBSERVED:
-                out = self.forward(*forward_args, **static)
+            if interpreter.plain:
+                out = self.forward(*saved, **params) if params else self.forward(*saved)
             else:
-                out = observer.apply(self, forward_args, static)
+                out = interpreter.apply(self, saved, params)
         except (ValueError, IndexError, TypeError) as error:
-            if self.impure or self.custom:  # their messages are their own
+            if self.remedy is None:
                 raise
-            raise restated(error, self.name, forward_args, self.remedy) from None
+            raise self._restated(error, args) from None
+
+        # 3. Record all this in a Node, for the backward pass.
         if type(out) is np.ndarray and not out.ndim:
             out = out[()]
-
-        # 3. Wrap the result in a node that remembers all this, for the backward pass.
-        if not any_value:
-            return out
-        node = object.__new__(Value)
+        elif type(out) is tuple:
+            saved, out = saved + out, out if self.outputs > 1 else out[0]
         if not recording:
-            return node._record(out, self)
-        return node._record(out, self, tuple(inputs), tuple(tracked_at), forward_args, static)
+            if not any(inputs):
+                return out
+            inputs, tracked_at, saved = [], [], ()
+        if self.outputs == 1:
+            return record(out, self, tuple(inputs), tuple(tracked_at), saved, params)
+        history = self, tuple(inputs), tuple(tracked_at), saved
+        return tuple(
+            record(out[at], *history, params | {"output": at}) for at in range(self.outputs)
+        )
+
+    def binary(self, a: Any, b: Any) -> Any:
+        """`self(a, b)` for an operator, whose operands are mostly tracked Values and numbers.
+
+        It is the one shortcut in the engine: scalar models spend their time here.
+        """
+        interpreter = current()
+        left = a.node if isinstance(a, Value) else None
+        right = b.node if isinstance(b, Value) else None
+        if (
+            (left.tracked and not left.loan if left else isinstance(a, _NUMBERS))
+            and (right.tracked and not right.loan if right else isinstance(b, _NUMBERS))
+            and interpreter.plain
+            and interpreter.recording
+        ):
+            a, b = left.out if left else a, right.out if right else b
+            tracked_at = (1,) if not left else (0,) if not right else (0, 1)
+            try:
+                return record(self.forward(a, b), self, (left, right), tracked_at, (a, b))
+            except ValueError as error:
+                raise self._restated(error, [a, b]) from None
+        return self(a, b)
+
+    def _restated(self, error: Exception, args: list[Array]) -> Exception:
+        shown = " and ".join(f"{np.result_type(arg)} {np.shape(arg)}" for arg in args[:4])
+        kinds = (np.linalg.LinAlgError, np.exceptions.AxisError, ValueError, IndexError, TypeError)
+        kind = next(kind for kind in kinds if isinstance(error, kind))  # callers catch by kind
+        return kind(f"{self.name} of {shown}: {str(error).strip(' .')}. {self.remedy}")
 
     def __repr__(self) -> str:
         return f"<primitive {self.name}>"

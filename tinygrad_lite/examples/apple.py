@@ -10,7 +10,7 @@ import numpy as np
 
 import tinygrad_lite as tg
 from tinygrad_lite import Value, optim
-from tinygrad_lite.chain.notation import Notation
+from tinygrad_lite.render.notation import Notation
 
 RAINFALL = np.array([67.0, 88.0, 134.0, 43.0, 96.0])
 YIELD = np.array([56.0, 81.0, 119.0, 22.0, 103.0])

@@ -9,7 +9,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 import tinygrad_lite as tg
-from tinygrad_lite.core.value import Value
+from tinygrad_lite.core import Value
 from tinygrad_lite.formula_file.tokens import FormulaError, Token, key, tokens_of
 
 LARGEST_FILE = 100_000  # bytes
@@ -51,7 +51,7 @@ class Formulas:
                     steps.append((number, tokens[0].text, tokens[2:]))
             for number, name, tokens in steps:  # noqa: B007  (a failure names this line)
                 self.output = self.values[key(name)] = self._value(tokens).named(name)
-            if steps and not self.output._inputs:
+            if steps and not self.output.node.inputs:
                 raise FormulaError("the last line is the output, so make it a formula of the rest")
         except FormulaError as error:
             shown = "".join(filter(str.isprintable, lines[number - 1].expandtabs(1).strip()[:100]))

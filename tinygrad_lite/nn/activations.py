@@ -1,56 +1,56 @@
 """The activation functions as layers."""
 
 import math
-from typing import Any
+from typing import Any, Never
 
 import numpy as np
 
-from tinygrad_lite.core.value import Value
+from tinygrad_lite.core import Value
 from tinygrad_lite.nn.arguments import float_type, floats, real, whole
 from tinygrad_lite.nn.module import Module, Parameter
 from tinygrad_lite.ops import activations
-from tinygrad_lite.protocol.dispatch import refuse_pytorch_keywords
+from tinygrad_lite.spellings import refuse_keywords
 
 
 class Identity(Module):
-    def forward(self, x: Any) -> Any:
+    def forward(self, x: Any) -> Value:
         return x
 
 
 class Step(Module):
     """1 where x > 0, otherwise 0. Its slope is 0, so nothing before it can learn."""
 
-    def forward(self, x: Any) -> Any:
+    def forward(self, x: Any) -> Value:
         return np.sign(activations.relu(x))
 
 
 class BipolarStep(Step):
     """The perceptron's sign function: +1 where x > 0, otherwise −1. `np.sign` is 0 at 0."""
 
-    def forward(self, x: Any) -> Any:
+    def forward(self, x: Any) -> Value:
         return 2 * super().forward(x) - 1
 
 
 class Sigmoid(Module):
-    def forward(self, x: Any) -> Any:
-        return x.sigmoid() if isinstance(x, Value) else activations.sigmoid(x)
+    def forward(self, x: Any) -> Value:
+        return activations.sigmoid(x)
 
 
 class Tanh(Module):
-    def forward(self, x: Any) -> Any:
+    def forward(self, x: Any) -> Value:
         return x.tanh() if isinstance(x, Value) else np.tanh(floats(self, x))
 
 
 class ReLU(Module):
-    def forward(self, x: Any) -> Any:
-        return x.relu() if isinstance(x, Value) else activations.relu(x)
+    def forward(self, x: Any) -> Value:
+        return activations.relu(x)
 
 
 class LeakyReLU(Module):
     def __init__(self, negative_slope: float = 0.01) -> None:
         self.negative_slope = real(self, "negative_slope", negative_slope, -math.inf)
 
-    def forward(self, x: Any) -> Any:
+    def forward(self, x: Any) -> Value:
         return activations.leaky_relu(x, self.negative_slope)
 
 
@@ -64,7 +64,7 @@ class PReLU(Module):
         slope = real(self, "init", init, -math.inf)
         self.weight = Parameter(np.full(num_parameters, slope, float_type(self, dtype)))
 
-    def forward(self, x: Any) -> Any:
+    def forward(self, x: Any) -> Value:
         x, channels = floats(self, x, self.weight), self.num_parameters
         if channels > 1 and x.shape[1:2] != (channels,):
             raise ValueError(
@@ -76,7 +76,7 @@ class PReLU(Module):
 
 
 class SiLU(Module):
-    def forward(self, x: Any) -> Any:
+    def forward(self, x: Any) -> Value:
         return activations.silu(x)
 
 
@@ -84,7 +84,7 @@ class GELU(Module):
     def __init__(self, approximate: str = "none") -> None:
         self.approximate = approximate
 
-    def forward(self, x: Any) -> Any:
+    def forward(self, x: Any) -> Value:
         return activations.gelu(x, self.approximate)
 
 
@@ -94,27 +94,25 @@ class Softplus(Module):
     def __init__(self, beta: float = 1.0) -> None:
         self.beta = real(self, "beta", beta, 1e-30)
 
-    def forward(self, x: Any) -> Any:
+    def forward(self, x: Any) -> Value:
         if self.beta == 1:
             return activations.softplus(x)
         return activations.softplus(floats(self, x) * self.beta) / self.beta
 
 
 class _AlongAxis(Module):
-    def __init__(self, axis: int = -1, **unknown: Any) -> None:
-        refuse_pytorch_keywords(type(self).__name__, unknown)
-        if unknown:
-            raise TypeError(f"{type(self).__name__} takes only axis=, not {', '.join(unknown)}=")
+    def __init__(self, axis: int = -1, **unknown: Never) -> None:
+        refuse_keywords(type(self).__name__, unknown)
         self.axis = axis
 
 
 class Softmax(_AlongAxis):
-    def forward(self, x: Any) -> Any:
+    def forward(self, x: Any) -> Value:
         return activations.softmax(x, self.axis)
 
 
 class LogSoftmax(_AlongAxis):
-    def forward(self, x: Any) -> Any:
+    def forward(self, x: Any) -> Value:
         return activations.log_softmax(x, self.axis)
 
 

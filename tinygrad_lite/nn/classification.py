@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
+from tinygrad_lite.core import Array, Value, as_operand
 from tinygrad_lite.nn.arguments import all_index, first_offender, floats, real, title
 from tinygrad_lite.nn.losses import Loss, made_by
 from tinygrad_lite.ops.activations import softmax_op
 from tinygrad_lite.ops.entropy import cross_entropy, weighted
 from tinygrad_lite.ops.logic import require
-from tinygrad_lite.protocol.convert import Array, as_operand
 
 
 @functools.lru_cache(maxsize=8)
@@ -38,7 +38,7 @@ class _ClassLoss(Loss):
         terms = weighted(scores, target)
         return 0 - (terms.sum(axis=axis) if divisor is None else terms.sum() / divisor)
 
-    def forward(self, scores: Any, target: Any) -> Any:
+    def forward(self, scores: Any, target: Any) -> Value:
         scores, target = floats(self, scores), as_operand(target, title(self))
         shape = scores.shape
         axis = self._class_axis(shape, target.shape)

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from tinygrad_lite.core import Value
 from tinygrad_lite.nn import activations
 from tinygrad_lite.nn.layers import Linear
 from tinygrad_lite.nn.module import Module
@@ -30,7 +31,7 @@ class Sequential(Module):
         self.layers.append(layer)
         return self
 
-    def forward(self, x: Any) -> Any:
+    def forward(self, x: Any) -> Value:
         for layer in self.layers:
             x = layer(x)
         return x

@@ -7,12 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from tinygrad_lite.core.value import Value
+from tinygrad_lite.core import Array, Value
 from tinygrad_lite.nn.arguments import float_type, floats, title, whole
 from tinygrad_lite.nn.layers import weight_and_bias
 from tinygrad_lite.nn.module import Module
 from tinygrad_lite.ops.windows import Padding, Pair, unfold, window_max
-from tinygrad_lite.protocol.convert import Array
 
 Size = int | Sequence[int]
 
@@ -43,7 +42,7 @@ class _Sliding(Module):
         """From (channels, places, rows, columns, samples) to (channels, rows, columns, samples)."""
         raise NotImplementedError
 
-    def forward(self, x: Any) -> Any:
+    def forward(self, x: Any) -> Value:
         x, margins = floats(self, x), self._margins()
         least = tuple(k - sum(margin) for k, margin in zip(self.kernel_size, margins, strict=True))
         if x.ndim not in (3, 4) or x.shape[-2] < least[0] or x.shape[-1] < least[1]:
@@ -94,7 +93,7 @@ class Conv2d(_Sliding):
         shape = (out_channels, in_channels, *self.kernel_size)
         self.weight, self.bias = weight_and_bias(shape, bias, float_type(self, dtype))
 
-    def forward(self, x: Any) -> Any:
+    def forward(self, x: Any) -> Value:
         x = floats(self, x, self.weight)
         if x.shape[-3:-2] != (self.in_channels,):
             raise ValueError(

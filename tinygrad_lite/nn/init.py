@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from tinygrad_lite.core.value import Value
+from tinygrad_lite.core import Array, Value
 from tinygrad_lite.ops.random import generator
 
 
@@ -83,7 +83,7 @@ def _uniform_with_std(param: Value, std: float) -> Value:
     return uniform_(param, -math.sqrt(3) * std, math.sqrt(3) * std)
 
 
-def _fill(param: Value, numbers: object) -> Value:
+def _fill(param: Value, numbers: Array) -> Value:
     if not isinstance(param, Value):
         raise TypeError(
             f"an initialiser takes the parameter itself, such as layer.weight, not "

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
+from tinygrad_lite.core import Array, Value, as_operand
 from tinygrad_lite.nn.arguments import all_index, first_offender, float_type, floats, real, whole
 from tinygrad_lite.nn.module import Module, Parameter
 from tinygrad_lite.ops.logic import require
 from tinygrad_lite.ops.products import linear
 from tinygrad_lite.ops.random import generator, uniform
-from tinygrad_lite.protocol.convert import Array, as_operand
 
 
 def weight_and_bias(shape: tuple[int, ...], bias: bool, dtype: Any) -> tuple[Parameter, Any]:
@@ -34,7 +34,7 @@ class Linear(Module):
         shape = (out_features, in_features)
         self.weight, self.bias = weight_and_bias(shape, bias, float_type(self, dtype))
 
-    def forward(self, x: Any) -> Any:
+    def forward(self, x: Any) -> Value:
         x = floats(self, x, self.weight)
         shape = x.shape
         if shape[-1:] != (self.in_features,):
@@ -63,7 +63,7 @@ class Embedding(Module):
         table = generator().standard_normal((num_embeddings, embedding_dim))
         self.weight = Parameter(table, dtype=float_type(self, dtype))
 
-    def forward(self, indices: Any) -> Any:
+    def forward(self, indices: Any) -> Value:
         indices = as_operand(indices, "Embedding")
         if indices.dtype.kind not in "iu":
             raise TypeError(
@@ -89,7 +89,7 @@ class Flatten(Module):
     def __init__(self, start_dim: int = 1, end_dim: int = -1) -> None:
         self.start_dim, self.end_dim = start_dim, end_dim
 
-    def forward(self, x: Any) -> Any:
+    def forward(self, x: Any) -> Value:
         x = as_operand(x, "Flatten")
         where = f"Flatten of shape {x.shape}"
         start = normalize_axis_index(self.start_dim, x.ndim, where)
@@ -105,7 +105,7 @@ class Dropout(Module):
     def __init__(self, p: float = 0.5) -> None:
         self.p = real(self, "p", p, 0, 1)
 
-    def forward(self, x: Any) -> Any:
+    def forward(self, x: Any) -> Value:
         x = floats(self, x)
         if not self.training or self.p == 0:
             return x

@@ -4,22 +4,22 @@ from typing import Any
 
 import numpy as np
 
-from tinygrad_lite.core.primitive import Primitive
+from tinygrad_lite.core import Array, Primitive, Value
 from tinygrad_lite.nn.arguments import first_offender, floats, real, title
 from tinygrad_lite.nn.module import Buffer, Module
 from tinygrad_lite.ops.activations import sigmoid_op
 from tinygrad_lite.ops.entropy import binary_cross_entropy, logistic_loss
 from tinygrad_lite.ops.logic import require
-from tinygrad_lite.protocol.convert import Array
-
-_REARRANGING = {"reshape", "transpose", "getitem", "astype"}
 
 
 def made_by(x: Array, op: Primitive) -> bool:
     """Is `x` the result of `op`, perhaps reshaped or indexed since?"""
-    while getattr(x, "_inputs", None) and x._op.name in _REARRANGING:
-        x = x._inputs[0]
-    return getattr(x, "_op", None) is op
+    if not isinstance(x, Value):
+        return False
+    node = x.node
+    while node.inputs and node.op.rearranges:
+        node = node.inputs[0]
+    return node.op is op
 
 
 class Loss(Module):
@@ -67,7 +67,7 @@ class _Elementwise(Loss):
     def _each(self, prediction: Array, target: Array) -> Array:
         raise NotImplementedError
 
-    def forward(self, prediction: Any, target: Any) -> Any:
+    def forward(self, prediction: Any, target: Any) -> Value:
         prediction = floats(self, prediction)
         target = floats(self, target, prediction)
         if prediction.shape != target.shape:

@@ -5,15 +5,17 @@ from __future__ import annotations
 import inspect
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any, Self
+from typing import Any, ParamSpec, Protocol, Self, TypeVar
 
 import numpy as np
 
-from tinygrad_lite.core.mode import current_mode
-from tinygrad_lite.core.value import Value, is_tracked
+from tinygrad_lite.core import Array, Value, as_operand, current, is_tracked, unwrapped
 from tinygrad_lite.nn.arguments import float_type
 from tinygrad_lite.nn.state import matched
-from tinygrad_lite.protocol.convert import Array, as_operand
+from tinygrad_lite.spellings import refusing
+
+Inputs = ParamSpec("Inputs")
+Output = TypeVar("Output", covariant=True)
 
 
 class Parameter(Value):
@@ -26,9 +28,6 @@ class Parameter(Value):
         numbers = source.numpy() if isinstance(source, Value) else source  # `tg.grad` may refuse
         super().__init__(numbers, name, requires_grad=requires_grad, dtype=dtype)
 
-    def _has_aliases(self) -> bool:
-        return True
-
 
 class Buffer(Value):
     """A constant that is saved with its Module but not trained, such as a running mean."""
@@ -36,15 +35,17 @@ class Buffer(Value):
     def __init__(self, data: Any, name: str | None = None, *, dtype: Any = None) -> None:
         super().__init__(data, name, requires_grad=False, dtype=dtype)
 
-    def _has_aliases(self) -> bool:
-        return True
-
 
 def is_parameter(item: Any) -> bool:
     """A plain tracked leaf counts too: left out, it would get gradients and never learn."""
-    return isinstance(item, Parameter) or (is_tracked(item) and not item._inputs)
+    return isinstance(item, Parameter) or (is_tracked(item) and not item.node.inputs)
 
 
+class _HasForward(Protocol[Inputs, Output]):
+    def forward(self, *args: Inputs.args, **kwargs: Inputs.kwargs) -> Output: ...
+
+
+@refusing({"to": ".astype(np.float32). There are no devices"})
 class Module:
     """Subclass it, hold Parameters and Modules as attributes, and define `forward`.
 
@@ -55,7 +56,7 @@ class Module:
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
         is_built_in = cls.__module__.startswith("tinygrad_lite.")
-        if is_built_in and args and isinstance(args[0], Value) and args[0]._tracked:
+        if is_built_in and args and is_tracked(args[0]):
             raise TypeError(
                 f"nn.{cls.__name__} is a class. Build it first, and then call it on the data: "
                 f"nn.{cls.__name__}(settings)(data)"
@@ -79,7 +80,9 @@ class Module:
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         raise NotImplementedError(f"{type(self).__name__} needs a forward(self, x) method")
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+    def __call__(
+        self: _HasForward[Inputs, Output], *args: Inputs.args, **kwargs: Inputs.kwargs
+    ) -> Output:
         return self.forward(*args, **kwargs)
 
     def _children(self) -> Iterable[tuple[Any, Any]]:
@@ -130,9 +133,9 @@ class Module:
         return self
 
     def zero_grad(self) -> None:
-        write = current_mode().observer.write
+        write = current().write
         for parameter in self.parameters():
-            write(parameter, "_grad", None)
+            write(parameter.node, "grad", None)
 
     def train(self, mode: bool = True) -> Self:
         for module in self.modules():
@@ -144,11 +147,11 @@ class Module:
 
     def astype(self, dtype: Any) -> Self:
         """Convert parameters, their gradients and float buffers in place, and return the Module."""
-        dtype = float_type("astype", dtype)
+        dtype, write = float_type("astype", dtype), current().write
         for value in self._saved().values():
             if value.dtype.kind == "f":
-                value._array = value._array.astype(dtype)
-                value._grad = None if value._grad is None else value._grad.astype(dtype)
+                write(value.node, "out", unwrapped(value).astype(dtype))
+                value.grad = value.grad  # which takes the new dtype
         return self
 
     def _saved(self) -> dict[str, Value]:
@@ -175,7 +178,7 @@ class Module:
                     "nothing was loaded. Untie them, or leave one out of the state."
                 )
         for value, (_, array) in new.items():
-            current_mode().observer.write(value, "_array", array)
+            current().write(value.node, "out", array)
         return [name for name in saved if name not in loaded]
 
     def extra_repr(self) -> str:
@@ -206,11 +209,6 @@ class Module:
         return "\n".join(
             f"{text:{width}}  {count:{digits},} parameter{'s' * (count != 1)}" if count else text
             for text, count in rows
-        )
-
-    def to(self, *args: Any, **kwargs: Any) -> None:
-        raise AttributeError(
-            "Module.to is PyTorch's spelling; write .astype(np.float32). There are no devices."
         )
 
 

@@ -5,12 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from tinygrad_lite.core.mode import current_mode
-from tinygrad_lite.core.value import unwrapped
+from tinygrad_lite.core import Array, Value, unwrapped
 from tinygrad_lite.nn.arguments import float_type, floats, real, whole
 from tinygrad_lite.nn.module import Buffer, Module, Parameter
 from tinygrad_lite.ops.standardize import moments, standardize
-from tinygrad_lite.protocol.convert import Array
 
 
 class LayerNorm(Module):
@@ -32,7 +30,7 @@ class LayerNorm(Module):
         self.weight = Parameter(ones) if elementwise_affine else None
         self.bias = Parameter(0 * ones) if elementwise_affine and bias else None
 
-    def forward(self, x: Any) -> Any:
+    def forward(self, x: Any) -> Value:
         x, count = floats(self, x, self.weight), len(self.normalized_shape)
         if x.shape[-count:] != self.normalized_shape:
             raise ValueError(
@@ -67,7 +65,7 @@ class BatchNorm1d(Module):
         self.running_mean, self.running_var = Buffer(0 * ones), Buffer(ones)
         self.num_batches_tracked = Buffer(0, dtype=np.int64)
 
-    def forward(self, x: Any) -> Any:
+    def forward(self, x: Any) -> Value:
         x, features = floats(self, x, self.running_mean), self.num_features
         if x.ndim not in (2, 3) or x.shape[1] != features:
             raise ValueError(
@@ -96,8 +94,8 @@ class BatchNorm1d(Module):
             )
         mean, _, variance = moments(batch, axis)
         unbiased = variance * (count / (count - 1))
-        write = current_mode().observer.write
         for average, latest in ((self.running_mean, mean), (self.running_var, unbiased)):
-            blend = (1 - self.momentum) * average._read() + self.momentum * latest.reshape(-1)
-            write(average, "_array", blend.astype(average.dtype))
-        write(self.num_batches_tracked, "_array", self.num_batches_tracked._read() + 1)
+            average.data = (1 - self.momentum) * unwrapped(
+                average
+            ) + self.momentum * latest.reshape(-1)
+        self.num_batches_tracked.data = unwrapped(self.num_batches_tracked) + 1

@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from tinygrad_lite.core.value import Value
-from tinygrad_lite.protocol.convert import Array, as_operand
+from tinygrad_lite.core import Array, Value, as_operand
 
 
 def matched(owner: str, current: Mapping[str, Array], given: Any, strict: bool) -> dict[str, Array]:

@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tinygrad_lite.core.mode import current_mode
-from tinygrad_lite.core.value import Value
+from tinygrad_lite.core import Value, current
 from tinygrad_lite.nn.arguments import real
 
 
@@ -28,9 +27,9 @@ def clip_grad_norm_(
             "clip_grad_norm_ got no parameters. Pass model.parameters(), and call it afresh at "
             "each step, since one pass uses it up."
         )
-    observer = current_mode().observer
-    grads = {p: observer.read(p, "_grad") for p in parameters if p.size}
-    grads = {p: grad for p, grad in grads.items() if grad is not None}
+    read, write = current().read, current().write
+    grads = {p.node: read(p.node, "grad") for p in parameters if p.size}
+    grads = {node: grad for node, grad in grads.items() if grad is not None}
     if not grads:
         return np.float64(0)
 
@@ -40,6 +39,6 @@ def clip_grad_norm_(
         relative = sizes / np.where(peak == 0, 1, peak)
         norm = peak * (relative**norm_type).sum() ** (1 / norm_type)
     factor = np.minimum(max_norm / (norm + 1e-6), 1)
-    for parameter, grad in grads.items():
-        observer.write(parameter, "_grad", grad * factor.astype(grad.dtype))
+    for node, grad in grads.items():
+        write(node, "grad", grad * factor.astype(grad.dtype))
     return norm

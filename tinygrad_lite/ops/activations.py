@@ -2,36 +2,48 @@
 
 import functools
 import math
-from collections.abc import Callable
-from typing import Any
+from typing import Any, Never, ParamSpec, Protocol, cast, overload
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
-from tinygrad_lite.core.primitive import Primitive, Rule
-from tinygrad_lite.ops.arithmetic import as_float, scale
+from tinygrad_lite.core import Array, Axis, Node, Operand, Rule, Value, implements
+from tinygrad_lite.ops.arithmetic import as_float
 from tinygrad_lite.ops.choices import where
-from tinygrad_lite.ops.reductions import AXIS_REMEDY, Axis, with_axes_kept
+from tinygrad_lite.ops.masking import Masked, along_axis, both, pointwise, weighted
+from tinygrad_lite.ops.reductions import AXIS_REMEDY, with_axes_kept
 from tinygrad_lite.ops.registry import declare
-from tinygrad_lite.ops.special import normal_cdf, normal_pdf
-from tinygrad_lite.protocol.convert import Array
-from tinygrad_lite.protocol.dispatch import Function, implements, refuse_pytorch_keywords
+from tinygrad_lite.ops.special import bounded, normal_cdf, normal_pdf
+from tinygrad_lite.spellings import refuse_keywords
+
+Options = ParamSpec("Options")
 
 
-def _public(function: Function) -> Function:
-    """Make `function` a method of Value too, and let it take integers and lists."""
-    name = function.__name__
+class Activation(Protocol[Options]):
+    """To a type checker: a Value gives a Value, and plain numbers give plain numbers."""
 
-    @functools.wraps(function)
-    def call(x: Any, *args: Any, **kwargs: Any) -> Any:
-        if kwargs:
-            refuse_pytorch_keywords(name, kwargs)
-        return function(as_float(x, name), *args, **kwargs)
-
-    return implements(name)(call)  # type: ignore[return-value]
+    @overload
+    def __call__(self, x: Value, *args: Options.args, **kwargs: Options.kwargs) -> Value: ...
+    @overload
+    def __call__(
+        self, x: ArrayLike, *args: Options.args, **kwargs: Options.kwargs
+    ) -> NDArray[Any]: ...
 
 
-def _activation(name: str, forward: Callable[..., Array], *rules: Rule) -> Primitive:
-    return declare(name, forward, *rules, elementwise=True, fused=True)
+class _Plain(Protocol[Options]):
+    __name__: str
+
+    def __call__(self, x: Array, *args: Options.args, **kwargs: Options.kwargs) -> Any: ...
+
+
+def _public(function: _Plain[Options]) -> Activation[Options]:
+    """Make `function` the method of the same name, too."""
+    implements(getattr(Operand, function.__name__))(function)
+    return cast(Activation[Options], function)
+
+
+_activation = functools.partial(declare, elementwise=True, fused=True)
+_row_wise = functools.partial(declare, masking=along_axis, fused=True, remedy=AXIS_REMEDY)
 
 
 def _at_least(x: Array, floor: Array) -> Array:
@@ -48,17 +60,36 @@ def _largest(dtype: Any, sign: int) -> Any:
 
 def _sigmoid(x: Array) -> Array:
     small = np.exp(-abs(x))  # 1/(1 + e⁻ˣ) on the right, eˣ/(1 + eˣ) on the left
-    return _at_least(small, x >= 0) / (1 + small)
+    top = (1 if x >= 0 else small) if type(x) is np.float64 else np.maximum(small, x >= 0)
+    return top / (1 + small)
 
 
-sigmoid_op = _activation("sigmoid", _sigmoid, lambda grad, out, x: grad * out * (1 - out))
-relu_op = _activation("relu", lambda x: _at_least(x, 0), lambda grad, out, x: scale(grad, x > 0))
+def _leaky_rule(grad: Array, out: Array, x: Array, slope: Array) -> Array:
+    return grad * ((x > 0).astype(x.dtype) + slope * (x <= 0).astype(x.dtype))
+
+
+def _leaky_masking(rule: Rule, grad: Array, used: Array, node: Node, at: int) -> Masked:
+    x, slope = node.args
+    if at:
+        used = both(used, x < 0)
+    elif len(node.tracked_at) == 1 and (isinstance(slope, Operand) or not np.all(slope)):
+        used = both(used, (x > 0) | (slope != 0))
+    return pointwise(rule, grad, used, node, at)
+
+
+sigmoid_op = _activation(
+    "sigmoid", _sigmoid, lambda grad, out, x: grad * out * (1 - out), symbol="σ"
+)
+relu_op = _activation(
+    "relu", lambda x: _at_least(x, 0), lambda grad, out, x: grad * (x > 0), masking=weighted
+)
 # Adding the two sides is several times as fast as choosing between them with `np.where`.
 leaky_relu_op = _activation(
     "leaky_relu",
     lambda x, slope: _at_least(x, 0) - slope * _at_least(-x, 0),
-    lambda grad, out, x, slope: scale(grad, x > 0) + slope * scale(grad, x <= 0),
-    lambda grad, out, x, slope: scale(grad * x, x < 0),
+    _leaky_rule,
+    lambda grad, out, x, slope: -grad * relu_op(-x),
+    masking=_leaky_masking,
 )
 # Composed from abs and max, softplus would inherit their corner at 0, where it has none.
 softplus_op = _activation(
@@ -70,7 +101,7 @@ softplus_op = _activation(
 
 def _silu_rule(grad: Array, out: Array, x: Array) -> Array:
     gate = sigmoid_op(x)
-    return grad * (gate + scale(x, gate * (1 - gate)))
+    return grad * (gate + bounded(x) * (gate * (1 - gate)))
 
 
 # As plain products, these two would be ∞·0 at an infinite input.
@@ -80,50 +111,51 @@ silu_op = _activation(
 gelu_op = _activation(
     "gelu",
     lambda x: _at_least(x, _largest(x.dtype, -1)) * normal_cdf(x),
-    lambda grad, out, x: grad * (normal_cdf(x) + scale(x, normal_pdf(x))),
+    lambda grad, out, x: grad * (normal_cdf(x) + bounded(x) * normal_pdf(x)),
 )
 
 
 @_public
 def sigmoid(x: Array) -> Any:
     """1 / (1 + e⁻ˣ)."""
-    return sigmoid_op(x)
+    return sigmoid_op(as_float(x, "sigmoid"))
 
 
 @_public
 def relu(x: Array) -> Any:
     """max(x, 0), with slope 0 at 0. NaN stays NaN."""
-    return relu_op(x)
+    return relu_op(as_float(x, "relu"))
 
 
 @_public
 def leaky_relu(x: Array, negative_slope: Array = 0.01) -> Any:
     """x where it is positive, otherwise `negative_slope * x`."""
-    return leaky_relu_op(x, negative_slope)
+    return leaky_relu_op(as_float(x, "leaky_relu"), negative_slope)
 
 
 @_public
 def silu(x: Array) -> Any:
     """x · sigmoid(x)."""
-    return silu_op(x)
+    return silu_op(as_float(x, "silu"))
 
 
 @_public
 def gelu(x: Array, approximate: str = "none") -> Any:
     """x · Φ(x), with Φ the normal distribution function. `approximate="tanh"` is quicker."""
+    x = as_float(x, "gelu")
     if approximate == "none":
         return gelu_op(x)
     if approximate != "tanh":
         raise ValueError(f"gelu: approximate is 'none' or 'tanh', not {approximate!r}")
-    bounded = np.clip(x, -30, 30)  # the gate is flat by then, and the cube cannot overflow
-    gate = sigmoid_op(math.sqrt(8 / math.pi) * bounded * (1 + 0.044715 * bounded * bounded))
-    return where(x < 30, bounded * gate, x)
+    near = np.clip(x, -30, 30)  # the gate is flat by then, and the cube cannot overflow
+    gate = sigmoid_op(math.sqrt(8 / math.pi) * near * (1 + 0.044715 * near * near))
+    return where(x < 30, near * gate, x)
 
 
 @_public
 def softplus(x: Array) -> Any:
     """log(1 + eˣ)."""
-    return softplus_op(x)
+    return softplus_op(as_float(x, "softplus"))
 
 
 def _shift(x: Array, peak: Array) -> Array:
@@ -155,42 +187,41 @@ def _logsumexp(x: Array, axis: Axis, keepdims: bool) -> Array:
 
 def _logsumexp_rule(grad: Array, out: Array, x: Array, axis: Axis, keepdims: bool) -> Array:
     weights = softmax_op(np.minimum(x, _largest(x.dtype, 1)), axis=axis)
-    return scale(weights, with_axes_kept(grad, x, axis, keepdims))
+    return weights * with_axes_kept(grad, x, axis, keepdims)
 
 
-softmax_op = declare(
+softmax_op = _row_wise(
     "softmax",
     _softmax,
-    lambda grad, out, x, axis: scale(out, grad - scale(out, grad).sum(axis=axis, keepdims=True)),
-    fused=True,
-    remedy=AXIS_REMEDY,
+    lambda grad, out, x, axis: out * (grad - (out * grad).sum(axis=axis, keepdims=True)),
 )
-log_softmax_op = declare(
+log_softmax_op = _row_wise(
     "log_softmax",
     _log_softmax,
-    lambda grad, out, x, axis: grad - scale(np.exp(out), grad.sum(axis=axis, keepdims=True)),
-    fused=True,
-    remedy=AXIS_REMEDY,
+    lambda grad, out, x, axis: grad - np.exp(out) * grad.sum(axis=axis, keepdims=True),
 )
-logsumexp_op = declare("logsumexp", _logsumexp, _logsumexp_rule, fused=True, remedy=AXIS_REMEDY)
+logsumexp_op = _row_wise("logsumexp", _logsumexp, _logsumexp_rule)
 
 
 @_public
-def softmax(x: Array, axis: Axis = -1) -> Any:
+def softmax(x: Array, axis: Axis = -1, **unknown: Never) -> Any:
     """Probabilities along `axis`. A row that is all −∞ gives zeros."""
-    return softmax_op(x, axis=axis)
+    refuse_keywords("softmax", unknown)
+    return softmax_op(as_float(x, "softmax"), axis=axis)
 
 
 @_public
-def log_softmax(x: Array, axis: Axis = -1) -> Any:
+def log_softmax(x: Array, axis: Axis = -1, **unknown: Never) -> Any:
     """log(softmax(x)), accurate where the probability itself would round to 0."""
-    return log_softmax_op(x, axis=axis)
+    refuse_keywords("log_softmax", unknown)
+    return log_softmax_op(as_float(x, "log_softmax"), axis=axis)
 
 
 @_public
-def logsumexp(x: Array, axis: Axis = None, keepdims: bool = False) -> Any:
+def logsumexp(x: Array, axis: Axis = None, keepdims: bool = False, **unknown: Never) -> Any:
     """log(sum(exp(x))), a smooth maximum."""
-    return logsumexp_op(x, axis=axis, keepdims=keepdims)
+    refuse_keywords("logsumexp", unknown)
+    return logsumexp_op(as_float(x, "logsumexp"), axis=axis, keepdims=keepdims)
 
 
 implements("scipy.special.expit")(sigmoid)

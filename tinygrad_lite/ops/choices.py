@@ -4,10 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from tinygrad_lite.ops.arithmetic import scale
+from tinygrad_lite.core import Array, as_operand, implements
+from tinygrad_lite.ops.masking import Choice, picked, weighted
 from tinygrad_lite.ops.registry import declare, elementwise
-from tinygrad_lite.protocol.convert import Array, as_operand
-from tinygrad_lite.protocol.dispatch import implements
 
 where = declare(
     "where",
@@ -16,6 +15,9 @@ where = declare(
     lambda grad, out, condition, a, b: np.where(condition, grad, 0),
     lambda grad, out, condition, a, b: np.where(condition, 0, grad),
     elementwise=True,
+    masking=picked,
+    discards=True,
+    chooses=Choice(("{0}",), 1, 2),
 )
 
 
@@ -48,14 +50,18 @@ def _nan_to_num(
 
 def _winner_rule(grad: Array, out: Array, mine: Array, other: Array) -> Array:
     """The input that was chosen gets the gradient. A tie shares it evenly."""
-    return scale(np.where(mine == other, 0.5 * grad, grad), (mine == out) | (mine != mine))
+    wins = ((mine == out) | (mine != mine)).astype(out.dtype)
+    return grad * (wins / (1 + (mine == other).astype(out.dtype)))
 
 
-def _choice(ufunc: np.ufunc) -> Any:
-    return elementwise(ufunc, _winner_rule, lambda grad, out, a, b: _winner_rule(grad, out, b, a))
+def _choice(ufunc: np.ufunc, symbol: str, wins: str) -> Any:
+    rules = _winner_rule, lambda grad, out, a, b: _winner_rule(grad, out, b, a)
+    choice = Choice((wins, "{0} != {0}"), 0, 1)
+    return elementwise(ufunc, *rules, masking=weighted, chooses=choice, symbol=symbol)
 
 
-maximum, minimum = _choice(np.maximum), _choice(np.minimum)
+maximum = _choice(np.maximum, "max", "{0} >= {1}")
+minimum = _choice(np.minimum, "min", "{0} <= {1}")
 implements(np.fmax)(lambda a, b: _select([np.isnan(a), np.isnan(b)], [b, a], maximum(a, b)))
 implements(np.fmin)(lambda a, b: _select([np.isnan(a), np.isnan(b)], [b, a], minimum(a, b)))
 
@@ -63,10 +69,11 @@ implements(np.fmin)(lambda a, b: _select([np.isnan(a), np.isnan(b)], [b, a], min
 clip = declare(
     "clip",
     lambda x, low, high: np.minimum(np.maximum(x, low), high),
-    lambda grad, out, x, low, high: scale(grad, (x > low) & (x < high)),
-    lambda grad, out, x, low, high: scale(grad, (x <= low) & (low < high)),
-    lambda grad, out, x, low, high: scale(grad, (x >= high) | (low >= high)),
+    lambda grad, out, x, low, high: grad * ((x > low) & (x < high)),
+    lambda grad, out, x, low, high: grad * ((x <= low) & (low < high)),
+    lambda grad, out, x, low, high: grad * ((x >= high) | (low >= high)),
     elementwise=True,
+    masking=weighted,
     fused=True,
 )
 

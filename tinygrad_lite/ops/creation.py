@@ -5,11 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from tinygrad_lite.core import Array, Operand, as_operand, implements
+from tinygrad_lite.core.dispatch import call_numpy
 from tinygrad_lite.ops.arithmetic import as_float
 from tinygrad_lite.ops.shapes import as_shape, broadcast_to, hollow
-from tinygrad_lite.protocol.convert import Array, as_operand
-from tinygrad_lite.protocol.dispatch import call_numpy, implements
-from tinygrad_lite.protocol.operand import Operand
 
 
 def _from_shape(function: Callable[..., Array]) -> Callable[..., Array]:

@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
+from tinygrad_lite.core import Array, as_operand, implements
 from tinygrad_lite.ops.arithmetic import as_float
 from tinygrad_lite.ops.indexing import index
 from tinygrad_lite.ops.logic import require
+from tinygrad_lite.ops.products import product_masking
 from tinygrad_lite.ops.registry import declare
 from tinygrad_lite.ops.sorting import searchsorted
-from tinygrad_lite.protocol.convert import Array, as_operand
-from tinygrad_lite.protocol.dispatch import implements
 
 
 @implements(np.polyval)
@@ -50,6 +50,7 @@ convolve = declare(
     np.convolve,
     _convolve_rule,
     lambda grad, out, a, v, mode: _convolve_rule(grad, out, v, a, mode),
+    masking=product_masking,
     remedy="Give two vectors, neither empty.",
 )
 

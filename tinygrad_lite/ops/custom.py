@@ -6,9 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from tinygrad_lite.core.primitive import Primitive, Rule
-from tinygrad_lite.core.value import Value
-from tinygrad_lite.protocol.convert import Array, as_operand, private_copy
+from tinygrad_lite.core import (
+    Array,
+    Node,
+    Primitive,
+    Rule,
+    Value,
+    as_operand,
+    private_copy,
+    unwrapped,
+)
+from tinygrad_lite.core.masks import fitted
+from tinygrad_lite.ops.masking import Masked, cleared, entangled
 from tinygrad_lite.trees import flatten, unflatten
 
 
@@ -20,7 +29,7 @@ def primitive(
 ) -> Primitive:
     """Declare an operation from its forward function and one rule per input.
 
-    `forward(*inputs, **static)` runs on plain NumPy. `rule(grad, out, *inputs, **static)` returns
+    `forward(*inputs, **params)` runs on plain NumPy. `rule(grad, out, *inputs, **params)` returns
     that input's gradient; None marks an input that has none. A rule made of operators and NumPy
     calls also gives higher derivatives and formulas. `elementwise=True`, the default for a ufunc,
     lets `np.where` mask elements whose slope is not finite.
@@ -32,14 +41,14 @@ def primitive(
             "tg.primitive(np.sinh, lambda grad, out, x: grad * np.cosh(x), name='sinh')"
         )
 
-    def checked_forward(*args: Array, **static: Any) -> Array:
+    def checked_forward(*args: Array, **params: Any) -> Array:
         if len(args) != len(rules):
             raise TypeError(
                 f"{label} has {len(rules)} rule(s) but got {len(args)} input(s). Declare a rule "
                 "or None for each input, and pass other arguments by keyword."
             )
-        out = as_operand(forward(*map(private_copy, args), **static), f"the result of {label}")
-        if any(isinstance(item, Value) for item in (out, *flatten(static)[0])):
+        out = as_operand(forward(*map(private_copy, args), **params), f"the result of {label}")
+        if any(isinstance(item, Value) for item in (out, *flatten(params)[0])):
             raise TypeError(
                 f"{label} used a Value that is not one of its inputs, which would get no "
                 "gradient. Pass it by position, and declare a rule for it."
@@ -51,23 +60,29 @@ def primitive(
     if elementwise is None:
         elementwise = isinstance(forward, np.ufunc) and forward.signature is None
     checked = [rule and _checked_rule(rule, label, at) for at, rule in enumerate(rules)]
-    return _Custom(label, checked_forward, *checked, elementwise=elementwise, custom=True)
+    traits: dict[str, Any] = {"elementwise": elementwise, "custom": True, "discards": True}
+    masking = _pointwise if elementwise else entangled
+    return _Custom(label, checked_forward, tuple(checked), masking=masking, **traits)
+
+
+def _pointwise(rule: Rule, grad: Array, used: Array, node: Node, at: int) -> Masked:
+    share = rule(grad)
+    return cleared(share, fitted(used, share.shape)), used  # the rule may have undone broadcasting
 
 
 class _Custom(Primitive):
-    def __call__(self, *operands: Any, **static: Any) -> Any:
-        leaves, structure = flatten(static)  # the caller may write to these before backward
+    def __call__(self, *operands: Any, **params: Any) -> Any:
+        leaves, structure = flatten(params)  # the caller may write to these before backward
         return super().__call__(*operands, **unflatten(structure, map(private_copy, leaves)))
 
 
 def _checked_rule(rule: Rule, name: str, position: int) -> Rule:
-    @functools.wraps(rule)
-    def checked(*operands: Array, **static: Any) -> Array:
+    def checked(*operands: Array, **params: Any) -> Array:
         # Copies, because a rule that writes `grad *= 2` would change other nodes' gradients.
-        result = rule(*map(private_copy, operands), **static)
+        result = rule(*map(private_copy, operands), **params)
         share = private_copy(as_operand(result, f"the result of rule {position} of {name}"))
         if isinstance(share, Value) and not any(isinstance(x, Value) for x in operands):
-            share = share._read()  # the rule closes over a Value, and this pass runs on arrays
+            share = unwrapped(share)  # the rule closes over a Value, and this pass runs on arrays
         shape, out_shape = np.shape(operands[2 + position]), operands[1].shape
         if share.shape != shape and not (share.shape == out_shape and _fits(shape, out_shape)):
             raise ValueError(
@@ -76,7 +91,15 @@ def _checked_rule(rule: Rule, name: str, position: int) -> Rule:
             )
         return share
 
-    return checked
+    # On arrays the rule may use `if` or SciPy, so to `jit` it is one operation, called as it is.
+    opaque = Primitive(f"rule {position} of {name}", checked, (), custom=True)
+
+    @functools.wraps(rule)
+    def run(*operands: Array, **params: Any) -> Array:
+        keeps_record = any(getattr(x, "requires_grad", False) for x in operands)
+        return (checked if keeps_record else opaque)(*operands, **params)
+
+    return run
 
 
 def _fits(shape: tuple[int, ...], target: tuple[int, ...]) -> bool:

@@ -1,28 +1,18 @@
-"""The eigendecomposition of a symmetric matrix, and the singular value decomposition.
-
-A primitive has one result, so each of these stacks its row of values on top of its vectors.
-"""
+"""The eigendecomposition of a symmetric matrix, and the singular value decomposition."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from tinygrad_lite.ops.linalg import SQUARE, onto_lower_triangle
-from tinygrad_lite.ops.logic import require
-from tinygrad_lite.ops.registry import declare
+from tinygrad_lite.core import Array, Primitive, implements
+from tinygrad_lite.ops.linalg import SQUARE, on_matrices, onto_lower_triangle
+from tinygrad_lite.ops.logic import require, unknown
 from tinygrad_lite.ops.sorting import share_ties
-from tinygrad_lite.protocol.convert import Array
-from tinygrad_lite.protocol.dispatch import implements
 
 REPEATED = (
     "An eigenvalue or singular value is repeated, or a singular value is 0, so its vectors are "
     "arbitrary and have no derivative. Use only the values, to first order, or use "
     "np.linalg.solve, slogdet or cholesky instead."
-)
-
-# Just `x`, but with a NaN slope wherever `mask` is true.
-without_slope = declare(
-    "without_slope", lambda x, mask: x, lambda grad, out, x, mask: np.where(mask, np.nan, grad)
 )
 
 
@@ -32,28 +22,34 @@ def _resolution(values: Array) -> Array:
 
 
 def _guarded(grad: Array, arbitrary: Array) -> Array:
-    """`grad`, once it is sure that no arbitrary vector has been used."""
-    require(~arbitrary | (grad[..., 1:, :] == 0), complaint=lambda: REPEATED)
-    return without_slope(grad, arbitrary)  # that it is 0 here says nothing of a higher derivative
+    """The gradient of some vectors, once it is sure that no arbitrary one has been used."""
+    require(~arbitrary | (grad == 0), complaint=lambda: REPEATED)
+    return grad + unknown(grad, arbitrary, order=1)  # that it is 0 says nothing of its own slope
 
 
-def _eigh(a: Array) -> Array:
-    values, vectors = np.linalg.eigh(a)
-    return np.concatenate([values[..., None, :], vectors], axis=-2)
+def _stretching(grad: Array, values: Array, u: Array, v: Array, arbitrary: Array) -> Array:
+    """U·diag(∂w)·Vᵀ. Ties share evenly, which makes this the same for any choice of vectors."""
+    grad = grad[..., None, :]
+    return (u * share_ties(grad + unknown(grad, arbitrary, order=1), values)) @ v.mT
 
 
-def _eigh_rule(grad: Array, out: Array, a: Array) -> Array:
+def _eigh_rule(grad: Array, out: Array, a: Array, *saved: Array, output: int) -> Array:
     """V (diag(∂w) + Vᵀ∂V / gaps) Vᵀ, for eigenvalues w and eigenvectors V."""
-    w, v = out[..., :1, :], out[..., 1:, :]
+    w, v = saved or eigh(a)
+    w = w[..., None, :]
     gaps = w - w.mT
     tied = abs(gaps) <= _resolution(w)
-    grad = _guarded(grad, tied.sum(axis=-2, keepdims=True) > 1)
-    stretching = share_ties(grad[..., :1, :], w)
-    turning = np.where(tied, 0, v.mT @ grad[..., 1:, :] / gaps)
-    return onto_lower_triangle((v * stretching + v @ turning) @ v.mT)
+    arbitrary = tied.sum(axis=-2, keepdims=True) > 1
+    if not output:
+        return onto_lower_triangle(_stretching(grad, w, v, v, arbitrary))
+    return onto_lower_triangle(
+        v @ np.where(tied, 0, v.mT @ _guarded(grad, arbitrary) / gaps) @ v.mT
+    )
 
 
-eigh = declare("eigh", _eigh, _eigh_rule, remedy=SQUARE)
+eigh: Primitive = on_matrices(
+    "eigh", lambda a: tuple(np.linalg.eigh(a)), _eigh_rule, outputs=2, remedy=SQUARE
+)
 
 
 class EighResult(NamedTuple):
@@ -65,40 +61,40 @@ class EighResult(NamedTuple):
 def _values_and_vectors(a: Array, UPLO: str = "L") -> EighResult:
     if UPLO.upper() not in ("L", "U"):
         raise ValueError(f"eigh: UPLO is 'L' or 'U', the triangle to read, not {UPLO!r}")
-    both = eigh(a if UPLO.upper() == "L" else a.mT)
-    return EighResult(both[..., 0, :], both[..., 1:, :])
+    return EighResult(*eigh(a if UPLO.upper() == "L" else a.mT))
 
 
 implements(np.linalg.eigvalsh)(lambda a, UPLO="L": _values_and_vectors(a, UPLO).eigenvalues)
 
 
-def _svd(a: Array) -> Array:
-    u, s, vt = np.linalg.svd(a, full_matrices=False)
-    return np.concatenate([s[..., None, :], u, vt.mT], axis=-2)
-
-
-def _unstacked(stacked: Array, a: Array) -> list[Array]:
-    return np.split(stacked, [1, 1 + a.shape[-2]], -2)
-
-
-def _svd_rule(grad: Array, out: Array, a: Array) -> Array:
-    s, u, v = _unstacked(out, a)
+def _svd_rule(grad: Array, out: Array, a: Array, *saved: Array, output: int) -> Array:
+    u, s, vt = saved or svd(a)
+    s, v = s[..., None, :], vt.mT
     gaps, lost = s - s.mT, s <= _resolution(s)
     tied = abs(gaps) <= _resolution(s)
-    grad = _guarded(grad, lost | (tied.sum(axis=-2, keepdims=True) > 1))
-    s_grad, u_grad, v_grad = _unstacked(grad, a)
-    stretching = share_ties(s_grad, s) * (s != 0)
+    arbitrary = lost | (tied.sum(axis=-2, keepdims=True) > 1)
+    if output == 1:
+        return _stretching(grad, s, u * (s != 0), v, arbitrary)
+    if output == 2:  # V is to the transposed matrix what U is to this one
+        u, v, grad = v, u, grad.mT
 
     # The vectors can turn among themselves, and those on the longer side out of their span too.
-    left, right = u.mT @ u_grad, v.mT @ v_grad
-    together = np.where(tied, 0, (left - left.mT + right - right.mT) / gaps)
-    opposed = np.where(lost & lost.mT, 0, (left - left.mT - right + right.mT) / (s + s.mT))
-    u_out, v_out = (np.where(lost, 0, x / s) for x in (u_grad - u @ left, v_grad - v @ right))
-    return (u * stretching + u @ (together + opposed) / 2 + u_out) @ v.mT + u @ v_out.mT
+    grad = _guarded(grad, arbitrary)
+    inside = u.mT @ grad
+    turning = inside - inside.mT
+    turning = np.where(tied, 0, turning / gaps) + np.where(lost & lost.mT, 0, turning / (s + s.mT))
+    share = (u @ turning / 2 + np.where(lost, 0, (grad - u @ inside) / s)) @ v.mT
+    return share.mT if output == 2 else share
 
 
-svd = declare("svd", _svd, _svd_rule, remedy="The last two axes must hold a finite matrix.")
-implements(np.linalg.svdvals)(lambda x: svd(x)[..., 0, :])
+svd: Primitive = on_matrices(
+    "svd",
+    lambda a: tuple(np.linalg.svd(a, full_matrices=False)),
+    _svd_rule,
+    outputs=3,
+    remedy="The last two axes must hold a finite matrix.",
+)
+implements(np.linalg.svdvals)(lambda x: svd(x)[1])
 
 
 class SVDResult(NamedTuple):
@@ -109,7 +105,7 @@ class SVDResult(NamedTuple):
 
 @implements(np.linalg.svd)
 def _factors(a: Array, full_matrices: bool = True, compute_uv: bool = True) -> Any:
-    s, u, v = _unstacked(svd(a), a)
-    if compute_uv and full_matrices and u.shape != v.shape:
+    factors = SVDResult(*svd(a))
+    if compute_uv and full_matrices and factors.U.shape != factors.Vh.shape:
         raise TypeError("svd: the extra vectors have no derivative; pass full_matrices=False")
-    return SVDResult(u, s[..., 0, :], v.mT) if compute_uv else s[..., 0, :]
+    return factors if compute_uv else factors.S

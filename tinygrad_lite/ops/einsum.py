@@ -8,10 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from tinygrad_lite.core import Array, as_operand, implements
 from tinygrad_lite.ops.products import matmul
 from tinygrad_lite.ops.shapes import reshaped, transposed
-from tinygrad_lite.protocol.convert import Array, as_operand
-from tinygrad_lite.protocol.dispatch import implements
 
 # Axes are labelled with numbers: a letter's code, or −1, −2, ... for those that `...` stands for.
 Labels = list[int]

@@ -5,42 +5,55 @@ from typing import Any
 
 import numpy as np
 
+from tinygrad_lite.core import Array, implements
 from tinygrad_lite.ops.activations import sigmoid_op
-from tinygrad_lite.ops.arithmetic import scale
+from tinygrad_lite.ops.arithmetic import add
 from tinygrad_lite.ops.registry import elementwise
-from tinygrad_lite.protocol.convert import Array
-from tinygrad_lite.protocol.dispatch import implements
 
 LN2, LN10 = math.log(2), math.log(10)
 
-exp = elementwise(np.exp, lambda grad, out, x: grad * out)
+elementwise(np.exp, lambda grad, out, x: grad * out)
 elementwise(np.exp2, lambda grad, out, x: grad * out * LN2)
 elementwise(np.expm1, lambda grad, out, x: grad * np.exp(x))
-elementwise(np.log, lambda grad, out, x: grad / x)
+elementwise(np.log, lambda grad, out, x: grad / x, symbol="ln")
 elementwise(np.log2, lambda grad, out, x: grad / (x * LN2))
 elementwise(np.log10, lambda grad, out, x: grad / (x * LN10))
 elementwise(np.log1p, lambda grad, out, x: grad / (1 + x))
 
-# exp(a − out) is the same slope, but rounding spoils it at large inputs. −∞ adds nothing.
+
+def _lead(a: Array, b: Array) -> Array:
+    """a − b. −∞ adds nothing to a sum of exponentials, so it trails even another −∞."""
+    return a - np.where((a == -np.inf) & (b == -np.inf), 0, b)
+
+
+# exp(a − out) is the same slope, but rounding spoils it at large inputs.
 elementwise(
     np.logaddexp,
-    lambda grad, out, a, b: scale(grad * sigmoid_op(a - b), a != -np.inf),
-    lambda grad, out, a, b: scale(grad * sigmoid_op(b - a), b != -np.inf),
+    lambda grad, out, a, b: grad * sigmoid_op(_lead(a, b)),
+    lambda grad, out, a, b: grad * sigmoid_op(_lead(b, a)),
 )
 elementwise(
     np.logaddexp2,
-    lambda grad, out, a, b: scale(grad * sigmoid_op((a - b) * LN2), a != -np.inf),
-    lambda grad, out, a, b: scale(grad * sigmoid_op((b - a) * LN2), b != -np.inf),
+    lambda grad, out, a, b: grad * sigmoid_op(_lead(a, b) * LN2),
+    lambda grad, out, a, b: grad * sigmoid_op(_lead(b, a) * LN2),
 )
 
-elementwise(np.square, lambda grad, out, x: grad * 2 * x)
-sqrt = elementwise(np.sqrt, lambda grad, out, x: grad / (2 * out))
+square = elementwise(np.square, lambda grad, out, x: grad * 2 * x)
+elementwise(np.sqrt, lambda grad, out, x: grad / (2 * out))
 elementwise(np.cbrt, lambda grad, out, x: grad / (3 * out**2))
 elementwise(np.reciprocal, lambda grad, out, x: -grad * out**2)
-hypot = elementwise(
+
+
+def direction(x: Array, length: Array) -> Array:
+    """x / length, the slope of a length. The zero vector points nowhere."""
+    return x / np.where(length == 0, np.inf, length)
+
+
+elementwise(
     np.hypot,
-    lambda grad, out, a, b: scale(grad * (a / out), out != 0),
-    lambda grad, out, a, b: scale(grad * (b / out), out != 0),
+    lambda grad, out, a, b: grad * direction(a, out),
+    lambda grad, out, a, b: grad * direction(b, out),
+    squared=add,
 )
 
 elementwise(np.sin, lambda grad, out, x: grad * np.cos(x))
@@ -66,7 +79,7 @@ elementwise(
 
 elementwise(np.sinh, lambda grad, out, x: grad * np.cosh(x))
 elementwise(np.cosh, lambda grad, out, x: grad * np.sinh(x))
-tanh = elementwise(np.tanh, lambda grad, out, x: grad * (1 - out**2))
+elementwise(np.tanh, lambda grad, out, x: grad * (1 - out**2))
 # 1/√(x² ± 1), written so that x² cannot overflow.
 elementwise(np.arcsinh, lambda grad, out, x: grad / np.hypot(x, 1))
 elementwise(np.arccosh, lambda grad, out, x: grad / (np.sqrt(x - 1) * np.sqrt(x + 1)))

@@ -1,15 +1,16 @@
 """Cross-entropies. Composed from log and exp, each would meet 0 · ∞ where a model is certain."""
 
 import math
+from typing import Any
 
 import numpy as np
 
+from tinygrad_lite.core import Array
 from tinygrad_lite.ops.activations import log_softmax_op, sigmoid_op, softmax_op
-from tinygrad_lite.ops.arithmetic import scale
+from tinygrad_lite.ops.masking import along_axis
 from tinygrad_lite.ops.products import ones
 from tinygrad_lite.ops.reductions import with_axes_kept
 from tinygrad_lite.ops.registry import declare
-from tinygrad_lite.protocol.convert import Array
 
 
 def weighted(terms: Array, weights: Array) -> Array:
@@ -31,19 +32,13 @@ def _plain_softmax(logits: Array, axis: int) -> Array | None:
     return powers
 
 
-# The latest small logits with their softmax, which spares the rule from computing it again. A graph
-# never writes to its arrays, so a rule that is given this very array has these very numbers.
-_latest: list[tuple[Array, Array]] = [(None, None)]
-
-
 def _cross_entropy(logits: Array, target: Array, axis: int, divisor: float | None) -> Array:
     if type(target) is np.ndarray and target.dtype == bool:
         predicted = _plain_softmax(logits, axis)
         if predicted is not None:
-            if logits.size <= 4096:
-                _latest[0] = logits, predicted
             logs = np.log(predicted[target])
-            return 0 - (logs if divisor is None else np.add.reduce(logs) / divisor)
+            loss = 0 - (logs if divisor is None else np.add.reduce(logs) / divisor)
+            return loss, predicted  # a residual, which spares the rule from computing it again
     terms = weighted(log_softmax_op.forward(logits, axis), target)
     return 0 - (terms.sum(axis=axis) if divisor is None else terms.sum() / divisor)
 
@@ -53,27 +48,31 @@ def _for_each_class(grad: Array, logits: Array, axis: int, divisor: float | None
 
 
 def _logits_rule(
-    grad: Array, out: Array, logits: Array, target: Array, axis: int, divisor: float | None
+    grad: Array, out: Array, logits: Array, target: Array, *saved: Array, axis: int, divisor: Any
 ) -> Array:
-    seen, predicted = _latest[0]
-    if seen is not logits or axis != 1:
-        predicted = _plain_softmax(logits, axis)
-    if predicted is None:
-        predicted = softmax_op(logits, axis=axis)
+    predicted = saved[1] if saved else softmax_op(logits, axis=axis)
     if target.dtype != bool:  # class weights make a row's total differ from 1
         predicted = predicted * target.sum(axis=axis, keepdims=True)
     return (predicted - target) * _for_each_class(grad, logits, axis, divisor)
 
 
 def _target_rule(
-    grad: Array, out: Array, logits: Array, target: Array, axis: int, divisor: float | None
+    grad: Array, out: Array, logits: Array, target: Array, *saved: Array, axis: int, divisor: Any
 ) -> Array:
-    return -scale(log_softmax_op(logits, axis=axis), _for_each_class(grad, logits, axis, divisor))
+    return -log_softmax_op(logits, axis=axis) * _for_each_class(grad, logits, axis, divisor)
 
 
 # −Σ target · log_softmax(logits) along `axis`. A boolean target marks exactly one class in each
 # row. With a `divisor`, the result is the sum over all rows divided by it.
-cross_entropy = declare("cross_entropy", _cross_entropy, _logits_rule, _target_rule, fused=True)
+cross_entropy = declare(
+    "cross_entropy",
+    _cross_entropy,
+    _logits_rule,
+    _target_rule,
+    masking=along_axis,
+    fused=True,
+    letter="Y",
+)
 
 LOG_FLOOR = -100.0
 
@@ -108,6 +107,7 @@ binary_cross_entropy = declare(
     _binary_target_rule,
     elementwise=True,
     fused=True,
+    letter="Y",
 )
 
 # softplus(x) − target · x, arranged so that no two large numbers are subtracted.
@@ -118,4 +118,5 @@ logistic_loss = declare(
     lambda grad, out, x, target: -grad * x,
     elementwise=True,
     fused=True,
+    letter="Y",
 )

@@ -9,13 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from tinygrad_lite.core.shares import Deferred
+from tinygrad_lite.core import Array, as_operand, implements
+from tinygrad_lite.core.graph import Deferred
+from tinygrad_lite.ops.masking import picked
 from tinygrad_lite.ops.registry import declare
-from tinygrad_lite.protocol.convert import Array, as_operand
-from tinygrad_lite.protocol.dispatch import implements
+from tinygrad_lite.ops.shapes import VIEW
 
 # An index such as `[rows, 1:]` is split in two. Its arrays are inputs of the primitive, so they
-# are copied and traced like any other. The rest is a static template: `(ARRAY, slice(1, None))`.
+# are copied and traced like any other. The rest is a params template: `(ARRAY, slice(1, None))`.
 ARRAY = "array"
 Template = tuple[Any, ...]
 
@@ -55,10 +56,12 @@ getitem = declare(
     lambda x, *arrays, template: x[fill(template, iter(arrays)) if arrays else template],
     lambda grad, out, x, *arrays, template: Patches(x, template, grad, *arrays),
     remedy="Index within the shape, with integers, slices, integer arrays or boolean masks.",
+    masking=picked,
+    **VIEW,
 )
 
 
-@implements("index")
+@implements(operator.getitem)
 def index(x: Array, key: Any) -> Any:
     template, arrays = [], []
     for part in key if isinstance(key, tuple) else (key,):
@@ -111,4 +114,4 @@ def _scatter_rule(
 
 
 # Zeros with patches added in. For each template the operands hold a patch, then its index arrays.
-scatter = declare("scatter", _scatter, _scatter_rule, variadic=True)
+scatter = declare("scatter", _scatter, _scatter_rule, variadic=True, discards=True)

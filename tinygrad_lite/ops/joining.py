@@ -6,10 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from tinygrad_lite.core import Array, as_operand, implements
 from tinygrad_lite.ops.registry import declare
 from tinygrad_lite.ops.shapes import along, flattened
-from tinygrad_lite.protocol.convert import Array, as_operand
-from tinygrad_lite.protocol.dispatch import implements
 
 
 def _stack_rule(grad: Array, out: Array, *parts: Array, axis: int) -> list[Array]:
@@ -29,6 +28,7 @@ stack = declare(
     _stack,
     _stack_rule,
     variadic=True,
+    discards=True,
     remedy="Reshape the inputs to one shape, or join them with np.concatenate.",
 )
 
@@ -49,6 +49,7 @@ concatenate = declare(
     lambda *parts, axis: np.concatenate(parts, axis),
     _concatenate_rule,
     variadic=True,
+    discards=True,
     remedy="The shapes may differ only along `axis`. To join scalars, use np.stack.",
 )
 

@@ -1,22 +1,26 @@
 """Solving, inverting and factoring. Each function takes a matrix or a stack of them."""
 
+import functools
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from tinygrad_lite.core.primitive import Primitive
+from tinygrad_lite.core import Array, Primitive, as_operand, implements
+from tinygrad_lite.ops.masking import by_matrix
 from tinygrad_lite.ops.registry import declare
 from tinygrad_lite.ops.scans import prod
-from tinygrad_lite.protocol.convert import Array, as_operand
-from tinygrad_lite.protocol.dispatch import implements
 
 SQUARE = "The last two axes must hold a square matrix."
 INVERTIBLE = "The last two axes must hold a square matrix that has an inverse."
 
-inv = declare("inv", np.linalg.inv, lambda grad, out, a: -out.mT @ grad @ out.mT, remedy=INVERTIBLE)
+on_matrices = functools.partial(declare, masking=by_matrix)
+
+inv = on_matrices(
+    "inv", np.linalg.inv, lambda grad, out, a: -out.mT @ grad @ out.mT, remedy=INVERTIBLE
+)
 implements(np.linalg.inv)(lambda a: inv(a))
 
-solve: Primitive = declare(
+solve: Primitive = on_matrices(
     "solve",
     np.linalg.solve,
     lambda grad, out, a, b: -solve(a.mT, grad) @ out.mT,
@@ -65,8 +69,8 @@ def _cofactors_rule(grad: Array, out: Array, a: Array) -> Array:
     return np.where(column, 0, each).sum(axis=-3)
 
 
-cofactors = declare("cofactors", _cofactors, _cofactors_rule)
-det = declare(
+cofactors = on_matrices("cofactors", _cofactors, _cofactors_rule)
+det = on_matrices(
     "det", np.linalg.det, lambda grad, out, a: grad[..., None, None] * cofactors(a), remedy=SQUARE
 )
 implements(np.linalg.det)(lambda a: det(a))
@@ -77,12 +81,12 @@ class SlogdetResult(NamedTuple):
     logabsdet: Any
 
 
-# A primitive has one result, so the sign and the logarithm are stacked.
-slogdet = declare(
-    "slogdet",
-    lambda a: np.stack(np.linalg.slogdet(a)),
-    lambda grad, out, a: grad[1, ..., None, None] * inv(a).mT,
-    remedy=SQUARE,
+def _slogdet_rule(grad: Array, out: Array, a: Array, *saved: Array, output: int) -> Array:
+    return grad[..., None, None] * (inv(a).mT if output else np.zeros_like(a))  # the sign is flat
+
+
+slogdet = on_matrices(
+    "slogdet", lambda a: tuple(np.linalg.slogdet(a)), _slogdet_rule, outputs=2, remedy=SQUARE
 )
 implements(np.linalg.slogdet)(lambda a: SlogdetResult(*slogdet(a)))
 
@@ -103,7 +107,7 @@ def _cholesky_rule(grad: Array, out: Array, a: Array) -> Array:
     return onto_lower_triangle(solve(out.mT, solve(out.mT, middle).mT))  # L⁻ᵀ·middle·L⁻¹
 
 
-cholesky = declare(
+cholesky = on_matrices(
     "cholesky",
     np.linalg.cholesky,
     _cholesky_rule,

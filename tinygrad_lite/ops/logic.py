@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from tinygrad_lite.core import Array, Primitive, implements
+from tinygrad_lite.ops.masking import pointwise
 from tinygrad_lite.ops.registry import declare, elementwise
 from tinygrad_lite.ops.shapes import hollow
-from tinygrad_lite.protocol.convert import Array
-from tinygrad_lite.protocol.dispatch import implements
 
 elementwise(np.less, forward=operator.lt)
 elementwise(np.less_equal, forward=operator.le)
@@ -82,4 +82,16 @@ def _require(holds: Array, *evidence: Array, complaint: Callable[..., str]) -> A
 
 # `require(holds, *evidence, complaint=f)` raises ValueError(f(*evidence)) unless all of `holds`
 # is true. Use it in place of `if` for a check on data, and the check also fires under `jit`.
-require = declare("require", _require, impure=True)
+require = declare("require", _require, impure=True, remedy=None)
+
+
+def _unknown_rule(grad: Array, out: Array, x: Array, mask: Array, order: int) -> Array:
+    if order > 1:
+        return grad * unknown(x, mask, order=order - 1)
+    return np.where(mask, np.nan * grad, 0)
+
+
+# Zeros like `x`, whose derivative of the given order is NaN wherever `mask` is true.
+unknown: Primitive = declare(
+    "undefined_slope", lambda x, mask, order: np.zeros_like(x), _unknown_rule, masking=pointwise
+)

@@ -4,11 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from tinygrad_lite.ops.arithmetic import as_float, scale, zero_nan
-from tinygrad_lite.ops.reductions import AXIS_REMEDY, Axis, reduced_axes, with_axes_kept
+from tinygrad_lite.core import Array, Axis, implements
+from tinygrad_lite.ops.arithmetic import as_float
+from tinygrad_lite.ops.elementary import direction
+from tinygrad_lite.ops.masking import along_axis
+from tinygrad_lite.ops.reductions import AXIS_REMEDY, reduced_axes, sum_op, with_axes_kept
 from tinygrad_lite.ops.registry import declare
-from tinygrad_lite.protocol.convert import Array
-from tinygrad_lite.protocol.dispatch import implements
 
 
 def _euclidean(x: Array, axis: Axis, keepdims: bool) -> Array:
@@ -34,10 +35,12 @@ _unit = declare("unit", _largest_magnitude)
 
 def _euclidean_rule(grad: Array, out: Array, x: Array, axis: Axis, keepdims: bool) -> Array:
     grad, out = (with_axes_kept(reduced, x, axis, keepdims) for reduced in (grad, out))
-    return scale(zero_nan(x / out, out), grad)  # the zero vector points nowhere
+    return direction(x, out) * grad
 
 
-euclidean = declare("norm", _euclidean, _euclidean_rule, remedy=AXIS_REMEDY)
+euclidean = declare(
+    "norm", _euclidean, _euclidean_rule, masking=along_axis, squared=sum_op, remedy=AXIS_REMEDY
+)
 
 
 @implements(np.linalg.vector_norm)
@@ -56,7 +59,11 @@ def _vector_norm(x: Array, *, axis: Axis = None, keepdims: bool = False, ord: An
         return (abs(x).max if ord > 0 else abs(x).min)(axis, keepdims=keepdims)
     unit = _unit(x, axis=axis)
     powers = (abs(x / unit) ** ord).sum(axis, keepdims=True)
-    return (unit * powers ** (1 / ord)).sum(axis, keepdims=keepdims)
+    # At the zero vector the root is infinitely steep, so the 2-norm lends its corner.
+    norms = np.where(
+        powers == 0, euclidean(x, axis=axis, keepdims=True), unit * powers ** (1 / ord)
+    )
+    return norms.sum(axis, keepdims=keepdims)
 
 
 @implements(np.linalg.norm)

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
+from tinygrad_lite.core import Array, Node, Rule, as_operand, implements
+from tinygrad_lite.ops.masking import Masked, cleared, through_rule, unchanged
 from tinygrad_lite.ops.registry import declare
-from tinygrad_lite.ops.shapes import flattened, paired_lengths, reshaped, transposed
-from tinygrad_lite.protocol.convert import Array, as_operand
-from tinygrad_lite.protocol.dispatch import implements
+from tinygrad_lite.ops.shapes import along, flattened, paired_lengths, reshaped, transposed
 
 
 def _rows(x: Array) -> Array:
@@ -38,15 +38,59 @@ def _matmul_right_rule(grad: Array, out: Array, a: Array, b: Array) -> Array:
     return a.swapaxes(-1, -2) @ grad
 
 
-matmul = implements(np.matmul, np.linalg.matmul)(
-    declare(
-        "matmul",
-        operator.matmul,
-        _matmul_left_rule,
-        _matmul_right_rule,
-        remedy="(n, k) @ (k, m) needs the same k on both sides: transpose one, or use * to scale.",
-    )
+def product_masking(rule: Rule, grad: Array, used: Array, node: Node, at: int) -> Masked:
+    """An element is used if it meets a factor that is not a constant 0 in a result that is used."""
+    args, other = list(node.args), node.args[1 - at]
+    if len(node.tracked_at) == 1:
+        args[1 - at] = (other != 0).astype(np.float32)
+    elif used is True:
+        return rule(grad), True
+    else:  # one line of ones stands for all the lines
+        args[1 - at] = np.ones_like(other, np.float32)[
+            along(at - 2, other.ndim, slice(1)) if other.ndim > 1 else ...
+        ]
+    return rule(grad), through_rule(used, node, at, args)
+
+
+def _zero_lines(grad: Array, factor: Array, axis: int, keepdims: bool) -> Array:
+    if np.isfinite(grad).all():
+        return grad
+    return np.where(factor.any(axis, keepdims=keepdims), grad, 0)
+
+
+# A product's gradient, without the infinities and NaNs of results whose `factor` is all zeros.
+zero_lines = declare(
+    "zero_lines",
+    _zero_lines,
+    lambda grad, out, x, factor, axis, keepdims: grad,
+    masking=unchanged,
+    aliases=True,
+    symbol="",
 )
+
+
+def _matmul_masking(rule: Rule, grad: Array, used: Array, node: Node, at: int) -> Masked:
+    mine, other = node.args[at], node.args[1 - at]
+    if len(node.tracked_at) == 1 and node.out.shape:
+        axis = at - 2 if other.ndim > 1 else -1
+        grad = zero_lines(grad, other, axis=axis, keepdims=min(mine.ndim, other.ndim) > 1)
+    if node.out.shape and not node.inputs[at].inputs:  # a leaf has no use for a mask
+        return rule(grad), True
+    share, used = product_masking(rule, grad, used, node, at)
+    return share if node.out.shape else cleared(share, used), used
+
+
+matmul = declare(
+    "matmul",
+    operator.matmul,
+    _matmul_left_rule,
+    _matmul_right_rule,
+    masking=_matmul_masking,
+    remedy="(n, k) @ (k, m) needs the same k on both sides: transpose one, or use * to scale.",
+    ufunc=np.matmul,
+    letter="X",
+)
+implements(np.matmul, np.linalg.matmul)(matmul)
 
 
 @functools.lru_cache(maxsize=16)
@@ -66,6 +110,12 @@ def _bias_rule(grad: Array, out: Array, h: Array, weight: Array, bias: Array) ->
     return grad  # which the engine sums over the rows
 
 
+def _linear_masking(rule: Rule, grad: Array, used: Array, node: Node, at: int) -> Masked:
+    if used is not True and at < 2:  # a row of h serves a row of results, and a weight's a column
+        used = used.any(1 - at)[:, None]
+    return rule(grad), used
+
+
 # A layer's `h @ weight.T + bias` for a matrix h, as one node in place of three.
 linear = declare(
     "linear",
@@ -73,7 +123,9 @@ linear = declare(
     lambda grad, out, h, weight, bias: _product(grad, weight),
     lambda grad, out, h, weight, bias: _product(grad.T, h),
     _bias_rule,
+    masking=_linear_masking,
     fused=True,
+    letter="X",
     remedy="The input needs as many columns as the weight has.",
 )
 

@@ -6,10 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
+from tinygrad_lite.core import Array, as_operand, implements
 from tinygrad_lite.ops.indexing import ARRAY, index, scatter
 from tinygrad_lite.ops.shapes import along, as_shape, flat_if_no_axis, hollow, paired_lengths
-from tinygrad_lite.protocol.convert import Array, as_operand
-from tinygrad_lite.protocol.dispatch import implements
 
 
 @implements(np.take)

@@ -7,14 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from tinygrad_lite.core.primitive import Rule
-from tinygrad_lite.ops.arithmetic import scale
+from tinygrad_lite.core import Array, Axis, Rule, implements
+from tinygrad_lite.ops.masking import routed, weighted
 from tinygrad_lite.ops.registry import declare
 from tinygrad_lite.ops.shapes import broadcast_to, reshaped, transposed
-from tinygrad_lite.protocol.convert import Array
-from tinygrad_lite.protocol.dispatch import implements
-
-Axis = int | tuple[int, ...] | None
 
 AXIS_REMEDY = "Give an axis that the input has, and that is not empty."
 
@@ -73,13 +69,14 @@ def _mean_rule(grad: Array, out: Array, x: Array, axis: Axis, keepdims: bool) ->
 
 def _extreme_rule(grad: Array, out: Array, x: Array, axis: Axis, keepdims: bool) -> Array:
     """The elements that tie for the extreme share its gradient evenly."""
-    winners = ((x == with_axes_kept(out, x, axis, keepdims)) | (x != x)).astype(grad.dtype)
-    each = with_axes_kept(grad, x, axis, keepdims) / winners.sum(axis=axis, keepdims=True)
-    return scale(each, winners)
+    winners = ((x == with_axes_kept(out, x, axis, keepdims)) | (x != x)).astype(out.dtype)
+    return with_axes_kept(grad, x, axis, keepdims) * (winners / winners.sum(axis, keepdims=True))
 
 
-sum_op = declare("sum", np.add.reduce, _sum_rule, remedy=AXIS_REMEDY)
-mean_op = declare("mean", _mean, _mean_rule, fused=True, remedy=AXIS_REMEDY)
+sum_op = declare(
+    "sum", np.add.reduce, _sum_rule, masking=routed, reduces=np.add, remedy=AXIS_REMEDY
+)
+mean_op = declare("mean", _mean, _mean_rule, masking=routed, fused=True, remedy=AXIS_REMEDY)
 
 
 @implements(np.sum)
@@ -106,7 +103,8 @@ def _mean_of(
 
 
 def _reduction(name: str, forward: Callable[..., Array], rule: Rule | None = None) -> Any:
-    op = declare(name, forward, rule, remedy=AXIS_REMEDY)
+    ufunc = getattr(forward, "__self__", None)
+    op = declare(name, forward, rule, masking=weighted, reduces=ufunc, remedy=AXIS_REMEDY)
 
     def reduce(a: Array, axis: Axis = None, out: None = None, keepdims: bool = False) -> Any:
         return op(prepared(a, None, out), axis=axis, keepdims=keepdims)

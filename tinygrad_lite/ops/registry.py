@@ -5,11 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from tinygrad_lite.core.primitive import Primitive, Rule
-from tinygrad_lite.protocol.convert import Array
-from tinygrad_lite.protocol.dispatch import implements
+from tinygrad_lite.core import Array, Primitive, Rule, implements
+from tinygrad_lite.ops.masking import entangled, pointwise, zero_nan
 
-PRIMITIVES: dict[str, Primitive] = {}
+PRIMITIVES = {zero_nan.name: zero_nan}
 
 BROADCASTING = (
     "Shapes are matched from the last axis, and each pair must be equal or hold a 1: "
@@ -22,9 +21,9 @@ def declare(
 ) -> Primitive:
     """A built-in primitive. `Primitive` lists the traits."""
     assert name not in PRIMITIVES, f"{name} is declared twice"
-    if traits.get("elementwise"):
-        traits.setdefault("remedy", BROADCASTING)
-    PRIMITIVES[name] = Primitive(name, forward, *rules, **traits)
+    masking, remedy = (pointwise, BROADCASTING) if traits.get("elementwise") else (entangled, "")
+    usual: dict[str, Any] = {"masking": masking, "remedy": remedy}
+    PRIMITIVES[name] = Primitive(name, forward, rules, **usual | traits)
     return PRIMITIVES[name]
 
 
@@ -35,5 +34,6 @@ def elementwise(
 
     Give Python's operator as `forward` where there is one: on scalars it is ten times as fast.
     """
-    op = declare(ufunc.__name__, forward or ufunc, *rules, elementwise=True, **traits)
-    return implements(ufunc)(op)
+    op = declare(ufunc.__name__, forward or ufunc, *rules, elementwise=True, ufunc=ufunc, **traits)
+    implements(ufunc)(op.binary if forward and len(op.differentiable_at) == 2 else op)
+    return op

@@ -4,18 +4,20 @@ from typing import Any
 
 import numpy as np
 
-from tinygrad_lite.core.primitive import Primitive
-from tinygrad_lite.ops.arithmetic import scale
-from tinygrad_lite.ops.reductions import Axis, over_last_axis, prepared
+from tinygrad_lite.core import Array, Axis, Node, Primitive, Rule, as_operand, implements
+from tinygrad_lite.ops.masking import Masked, along_axis, cleared, routed
+from tinygrad_lite.ops.reductions import over_last_axis, prepared
 from tinygrad_lite.ops.registry import declare
 from tinygrad_lite.ops.shapes import along, flat_if_no_axis
-from tinygrad_lite.protocol.convert import Array, as_operand
-from tinygrad_lite.protocol.dispatch import implements
+
+
+def _sums_onward(x: Array, axis: int) -> Array:
+    """Each element plus all that follow it."""
+    return np.flip(cumsum(np.flip(x, axis), axis=axis), axis)
+
 
 cumsum: Primitive = declare(
-    "cumsum",
-    np.cumsum,
-    lambda grad, out, x, axis: np.flip(cumsum(np.flip(grad, axis), axis=axis), axis),
+    "cumsum", np.cumsum, lambda grad, out, x, axis: _sums_onward(grad, axis), masking=routed
 )
 
 # The slope of a product in one factor is the product of the others. These rules multiply them out:
@@ -44,24 +46,31 @@ def _carry_back(terms: Array, factors: Array) -> Array:
     if length % 2:
         terms, factors = _with_a_zero(terms), _with_a_zero(factors)
     first, second = factors[..., ::2], factors[..., 1::2]
-    even = _carry_back(terms[..., ::2] + scale(first, terms[..., 1::2]), first * second)
-    odd = terms[..., 1::2] + scale(second, _followers(even))
+    even = _carry_back(terms[..., ::2] + first * terms[..., 1::2], first * second)
+    odd = terms[..., 1::2] + second * _followers(even)
     return np.stack([even, odd], -1).reshape(terms.shape)[..., :length]
 
 
 def _cumprod_rule(grad: Array, out: Array, x: Array, axis: int) -> Array:
     grad, out, x = (array.swapaxes(axis, -1) for array in (grad, out, x))
-    return scale(_products_before(out), _carry_back(grad, _followers(x))).swapaxes(axis, -1)
+    # An infinity in a tail that gets no gradient must not spread to the elements before it.
+    x = np.where(np.isfinite(x) | (_sums_onward(grad != 0, -1) > 0), x, 1)
+    return (_products_before(out) * _carry_back(grad, _followers(x))).swapaxes(axis, -1)
+
+
+def _cumprod_masking(rule: Rule, grad: Array, used: Array, node: Node, at: int) -> Masked:
+    used = used is True or _sums_onward(used, node.params["axis"])
+    return cleared(rule(grad), used), used
 
 
 def _prod_rule(grad: Array, out: Array, x: Array) -> Array:
     before = _products_before(cumprod(x, axis=-1))
     after = _products_before(cumprod(x[..., ::-1], axis=-1))[..., ::-1]
-    return scale(before * after, grad[..., None])
+    return before * after * grad[..., None]
 
 
-cumprod = declare("cumprod", np.cumprod, _cumprod_rule)
-prod = declare("prod", lambda x: np.multiply.reduce(x, -1), _prod_rule)
+cumprod = declare("cumprod", np.cumprod, _cumprod_rule, masking=_cumprod_masking)
+prod = declare("prod", lambda x: np.multiply.reduce(x, -1), _prod_rule, masking=along_axis)
 
 
 @implements(np.cumsum)

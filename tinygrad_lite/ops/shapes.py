@@ -8,9 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
+from tinygrad_lite.core import Array, as_operand, implements
+from tinygrad_lite.ops.masking import routed, unchanged
 from tinygrad_lite.ops.registry import declare
-from tinygrad_lite.protocol.convert import Array, as_operand
-from tinygrad_lite.protocol.dispatch import implements
+
+VIEW: dict[str, Any] = {"rearranges": True, "aliases": True}
 
 
 def as_shape(shape: Any) -> tuple[int, ...]:
@@ -39,6 +41,8 @@ reshape = declare(
     lambda x, shape: x.reshape(shape),
     lambda grad, out, x, shape: grad.reshape(x.shape),
     remedy="The new shape must hold the same number of elements; one length may be -1.",
+    masking=routed,
+    **VIEW,
 )
 
 
@@ -88,6 +92,8 @@ transpose = declare(
     lambda x, axes: x.transpose(axes),
     lambda grad, out, x, axes: grad.transpose(tuple(map(axes.index, range(len(axes))))),
     remedy="List every axis once, in the new order.",
+    masking=routed,
+    **VIEW,
 )
 
 
@@ -131,6 +137,8 @@ broadcast_to = declare(
     _broadcast,
     lambda grad, out, x, shape: grad,
     remedy="Only axes of length 1 can stretch, and new axes go in front.",
+    masking=unchanged,
+    **VIEW,
 )
 implements(np.broadcast_to)(lambda array, shape: broadcast_to(array, shape=as_shape(shape)))
 

@@ -4,13 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from tinygrad_lite.core.primitive import Primitive
+from tinygrad_lite.core import Array, Primitive, implements
 from tinygrad_lite.ops.indexing import ARRAY, Patches
+from tinygrad_lite.ops.masking import routed
 from tinygrad_lite.ops.rearranging import key_along
 from tinygrad_lite.ops.registry import declare
 from tinygrad_lite.ops.shapes import flat_if_no_axis
-from tinygrad_lite.protocol.convert import Array
-from tinygrad_lite.protocol.dispatch import implements
 
 
 def _share_ties(grad: Array, ordered: Array) -> Array:
@@ -26,7 +25,11 @@ def _share_ties(grad: Array, ordered: Array) -> Array:
 # Average `grad` over each run of equal numbers along the last axis of `ordered`, so that ties share
 # evenly, as they do in a maximum. Averaging is symmetric, so it is its own rule.
 share_ties: Primitive = declare(
-    "share_ties", _share_ties, lambda grad, out, x, ordered: share_ties(grad, ordered)
+    "share_ties",
+    _share_ties,
+    lambda grad, out, x, ordered: share_ties(grad, ordered),
+    masking=routed,
+    aliases=True,
 )
 
 
@@ -35,7 +38,7 @@ def _sort_rule(grad: Array, out: Array, x: Array) -> Patches:
     return Patches(x, (ARRAY,) * x.ndim, share_ties(grad, out), *origins)
 
 
-sort = declare("sort", np.sort, _sort_rule)  # along the last axis
+sort = declare("sort", np.sort, _sort_rule, masking=routed)  # along the last axis
 argsort = declare("argsort", np.argsort)
 searchsorted = declare("searchsorted", np.searchsorted)
 

@@ -5,10 +5,8 @@ import math
 
 import numpy as np
 
-from tinygrad_lite.core.primitive import Primitive, Rule
+from tinygrad_lite.core import Array, Primitive, Rule, implements
 from tinygrad_lite.ops.registry import declare
-from tinygrad_lite.protocol.convert import Array
-from tinygrad_lite.protocol.dispatch import implements
 
 ROOT_PI = math.sqrt(math.pi)
 
@@ -28,9 +26,22 @@ def _erfc(x: Array) -> Array:
     return erfc(x).astype(np.result_type(x, 1.0), copy=False)
 
 
-erfc = declare(
-    "erfc", _erfc, lambda grad, out, x: -grad * 2 / ROOT_PI * np.exp(-(x**2)), elementwise=True
+# Beyond the bounds e⁻ˣ is 0. They keep x·e⁻ˣ at 0 too, where an infinite x would make it NaN.
+bounded = declare(
+    "bounded",
+    lambda x: np.minimum(np.maximum(x, -1000), 1000),
+    lambda grad, out, x: grad * (x == out),
+    elementwise=True,
+    fused=True,
+    symbol="",
 )
+
+
+def _bell(x: Array) -> Array:
+    return np.exp(-(bounded(x) ** 2))
+
+
+erfc = declare("erfc", _erfc, lambda grad, out, x: -grad * 2 / ROOT_PI * _bell(x), elementwise=True)
 implements("scipy.special.erfc")(erfc)
 
 
@@ -40,10 +51,10 @@ def normal_cdf(x: Array) -> Array:
 
 
 def normal_pdf(x: Array) -> Array:
-    return np.exp(-0.5 * x**2) / math.sqrt(2 * math.pi)
+    return np.exp(-0.5 * bounded(x) ** 2) / math.sqrt(2 * math.pi)
 
 
-_special("erf", lambda grad, out, x: grad * 2 / ROOT_PI * np.exp(-(x**2)))
+erf = _special("erf", lambda grad, out, x: grad * 2 / ROOT_PI * _bell(x))
 _special("erfinv", lambda grad, out, x: grad * ROOT_PI / 2 * np.exp(out**2))
 _special("ndtri", lambda grad, out, p: grad / normal_pdf(out))
 _special("logit", lambda grad, out, p: grad / (p * (1 - p)))

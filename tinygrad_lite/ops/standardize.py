@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from tinygrad_lite.core import Array
+from tinygrad_lite.ops.masking import along_axis
 from tinygrad_lite.ops.reductions import count
 from tinygrad_lite.ops.registry import declare
-from tinygrad_lite.protocol.convert import Array
 
 
 def _mean(x: Array, axis: tuple[int, ...]) -> Array:
@@ -31,4 +32,6 @@ def _standardize_rule(
     return share / np.sqrt(moments(x, axis)[2] + eps)
 
 
-standardize = declare("standardize", _standardize, _standardize_rule, fused=True)
+standardize = declare(
+    "standardize", _standardize, _standardize_rule, masking=along_axis, fused=True
+)

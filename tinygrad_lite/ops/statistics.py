@@ -5,15 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from tinygrad_lite.core import Array, Axis, as_operand, implements
 from tinygrad_lite.ops.arithmetic import as_float
 from tinygrad_lite.ops.indexing import index
 from tinygrad_lite.ops.logic import require
 from tinygrad_lite.ops.norms import euclidean
-from tinygrad_lite.ops.reductions import Axis, count, over_last_axis, prepared, reduced_axes
+from tinygrad_lite.ops.reductions import count, over_last_axis, prepared, reduced_axes
 from tinygrad_lite.ops.shapes import reshaped
 from tinygrad_lite.ops.sorting import sort
-from tinygrad_lite.protocol.convert import Array, as_operand
-from tinygrad_lite.protocol.dispatch import implements
 
 
 def _deviations(a: Array, axis: Axis, ddof: float) -> tuple[Array, float]:
@@ -41,7 +40,9 @@ def _std(
     # The mean of equal numbers may round to another number. Measured from the first, it is just 0.
     first = a[tuple(slice(1 if at in axes else None) for at in range(a.ndim))]
     deviations, freedom = _deviations(a - first, axis, ddof)
-    return euclidean(deviations, axis=axis, keepdims=keepdims) / math.sqrt(freedom)
+    if not freedom:
+        return euclidean(deviations, axis=axis, keepdims=keepdims) / 0.0
+    return euclidean(deviations / math.sqrt(freedom), axis=axis, keepdims=keepdims)
 
 
 @implements(np.average)

@@ -5,9 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from tinygrad_lite.core import IMPLEMENTATIONS, Array, as_operand, implements
 from tinygrad_lite.ops import arithmetic, choices, elementary, logic  # noqa: F401
-from tinygrad_lite.protocol.convert import Array, as_operand
-from tinygrad_lite.protocol.dispatch import IMPLEMENTATIONS, implements
 
 
 def _from_first_axis(function: Callable[..., Any]) -> Callable[..., Any]:

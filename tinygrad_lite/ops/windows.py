@@ -9,10 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from tinygrad_lite.core.primitive import Primitive
-from tinygrad_lite.ops.arithmetic import scale
+from tinygrad_lite.core import Array, Primitive
+from tinygrad_lite.ops.masking import picked, weighted
 from tinygrad_lite.ops.registry import declare
-from tinygrad_lite.protocol.convert import Array
 
 Pair = tuple[int, int]
 Padding = tuple[Pair, Pair]  # (above, below), (left, right)
@@ -61,11 +60,13 @@ unfold = declare(
     "unfold",
     _unfold,
     lambda grad, out, x, fill, **geometry: fold(grad, shape=x.shape, **geometry),
+    masking=picked,
 )
 fold: Primitive = declare(
     "fold",
     _fold,
     lambda grad, out, windows, shape, **geometry: unfold(grad, fill=0.0, **geometry),
+    masking=picked,
 )
 
 
@@ -85,5 +86,6 @@ first_winners = declare("first_winners", _first_winners)
 window_max = declare(
     "window_max",
     lambda windows: windows.max(axis=1),
-    lambda grad, out, windows: scale(grad[:, None], first_winners(windows, out)),
+    lambda grad, out, windows: grad[:, None] * first_winners(windows, out),
+    masking=weighted,
 )

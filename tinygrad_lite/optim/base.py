@@ -2,24 +2,22 @@
 
 from collections.abc import Iterable, Mapping
 from types import SimpleNamespace
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 
-from tinygrad_lite.core.mode import UNOBSERVED, current_mode
-from tinygrad_lite.core.primitive import Primitive
-from tinygrad_lite.core.value import Value
+from tinygrad_lite.core import Array, Operand, Primitive, Value, current
 from tinygrad_lite.nn.arguments import float_type, real, title
 from tinygrad_lite.nn.module import is_parameter
 from tinygrad_lite.nn.state import matched
-from tinygrad_lite.optim.speed import keep_freed_memory, step_as_one
-from tinygrad_lite.protocol.convert import Array
-from tinygrad_lite.protocol.operand import Operand
+from tinygrad_lite.optim.joining import keep_freed_memory, step_as_one
+from tinygrad_lite.spellings import refusing
 
 # Under `jit`, a rate that the step computes is checked and converted on every call.
-_traced_rate = Primitive("lr", lambda rate, owner: real(owner, "lr", rate), impure=True)
+_traced_rate = Primitive("lr", lambda rate, owner: real(owner, "lr", rate), (), impure=True)
 
 
+@refusing({"param_groups": "optimizer.lr and .params"})
 class Optimizer:
     """Subclasses give `initial_state` and `update`. Neither may write into an array."""
 
@@ -40,38 +38,37 @@ class Optimizer:
     @property
     def lr(self) -> float:
         """The learning rate. Set it between steps to follow a schedule."""
-        rate: float = current_mode().observer.read(self, "_lr")
+        rate: float = current().read(self, "_lr")
         return rate
 
     @lr.setter
     def lr(self, new: float) -> None:
         is_traced = isinstance(new, Operand) and not isinstance(new, Value)
         rate = _traced_rate(new, owner=title(self)) if is_traced else real(self, "lr", new)
-        current_mode().observer.write(self, "_lr", rate)
-
-    @property
-    def param_groups(self) -> NoReturn:
-        raise AttributeError("param_groups is PyTorch's spelling; use optimizer.lr and .params")
+        current().write(self, "_lr", rate)
 
     def zero_grad(self) -> None:
         """Forget the gradients. A parameter that then gets none is left alone by `step`."""
-        write = current_mode().observer.write
+        write = current().write
         for param in self.params:
-            write(param, "_grad", None)
+            write(param.node, "grad", None)
 
     def step(self) -> None:
         """Update every parameter that has a gradient, or on failure none."""
-        observer = current_mode().observer
-        read, write = observer.read, observer.write
+        interpreter = current()
+        read, write = interpreter.read, interpreter.write
         lr = read(self, "_lr")
-        if observer is UNOBSERVED and step_as_one(self, lr):
+        if interpreter.plain and step_as_one(self, lr):
             return
         changes: list[tuple[Any, str, Any]] = []
-        for param, state in zip(self.params, self.state, strict=True):
-            grad = read(param, "_grad")
-            if grad is None or not param._tracked:
+        for param, state in zip(self.params, self.state):  # noqa: B905  (a keyword slows it)
+            node, names = param.node, state.__dict__
+            grad = read(node, "grad")
+            if grad is None or not node.tracked:
                 continue
-            old, names = read(param, "_array"), state.__dict__
+            if node.loan:
+                node.settle()
+            old = read(node, "out")
             if names:
                 new, *remembered = self.update(old, grad, lr, *[read(state, n) for n in names])
                 changes += [(state, *pair) for pair in zip(names, remembered, strict=True)]
@@ -79,7 +76,7 @@ class Optimizer:
                 (new,) = self.update(old, grad, lr)
             if new.dtype is not old.dtype:
                 new = new.astype(old.dtype)
-            changes.append((param, "_array", new))
+            changes.append((node, "out", new))
         for owner, name, new in changes:
             write(owner, name, new)
 
@@ -104,7 +101,7 @@ class Optimizer:
         for key, (holder, name) in self._saved().items():
             kind = type(getattr(holder, name))
             new = kind(loaded[key].tolist()) if kind in (bool, int, float, tuple) else loaded[key]
-            current_mode().observer.write(holder, name, new)
+            current().write(holder, name, new)
 
     def __setstate__(self, attributes: dict[str, Any]) -> None:
         vars(self).update(attributes)

@@ -6,11 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from tinygrad_lite.core.value import Value
+from tinygrad_lite.core import Array, Value
 from tinygrad_lite.nn.arguments import real, title
 from tinygrad_lite.optim.base import Optimizer
-from tinygrad_lite.optim.speed import elementwise
-from tinygrad_lite.protocol.convert import Array
+from tinygrad_lite.optim.joining import elementwise
 
 _BELOW_ONE = 1 - 1e-15
 
@@ -68,7 +67,7 @@ class SGD(Optimizer):
             velocity = _velocity(self, grad, *state)
             grad = velocity * self.momentum + grad if self.nesterov else velocity
             state = (velocity,)
-        return grad * -lr + param, *state  # in this order NumPy adds into the temporary
+        return (grad * -lr + param,) + state  # noqa: RUF005
 
 
 def _velocity(optimizer: Any, push: Array, previous: Array = None) -> Array:

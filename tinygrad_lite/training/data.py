@@ -6,11 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from tinygrad_lite.core.value import Value
+from tinygrad_lite.core import Array, Value, as_operand
 from tinygrad_lite.nn.arguments import from_table, real, whole
 from tinygrad_lite.ops.random import generator
-from tinygrad_lite.protocol.convert import Array, as_operand
-from tinygrad_lite.protocol.tables import refuse_reordered
+from tinygrad_lite.ops.tables import refuse_reordered
 
 
 def split(*arrays: Any, test: float = 0.2, seed: int | None = None) -> tuple[Any, Any]:

@@ -2,17 +2,15 @@
 
 import contextlib
 from collections.abc import Iterator
-from operator import attrgetter
 from typing import Any
 
 import numpy as np
 
+from tinygrad_lite.core import unwrapped
 from tinygrad_lite.nn.module import Module
 from tinygrad_lite.optim import Optimizer
 
 Snapshot = tuple[list[Any], list[dict[str, Any]]]
-
-_numbers = attrgetter("_array")
 
 
 class Snapshots:
@@ -28,11 +26,11 @@ class Snapshots:
         self.states = [vars(state) for state in optimizer.state if vars(state)]
 
     def take(self) -> Snapshot:
-        return list(map(_numbers, self.values)), list(map(dict.copy, self.states))
+        return list(map(unwrapped, self.values)), list(map(dict.copy, self.states))
 
     def restore(self, snapshot: Snapshot) -> None:
         for value, numbers in zip(self.values, snapshot[0], strict=True):
-            value._array, value._grad = numbers, None
+            value.data, value.grad = numbers, None
         for state, remembered in zip(self.states, snapshot[1], strict=True):
             state.update(remembered)
 

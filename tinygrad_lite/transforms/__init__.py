@@ -1,10 +1,6 @@
-"""Derivatives as functions: give a function written in NumPy, get one for its derivative.
-
-functions.py  grad, value_and_grad, jacobian, hessian, jvp and hvp
-call.py       one recorded call of the user's function
-linear.py     multiplying by its Jacobian, from either side
-"""
+"""Derivatives as functions, and the backward pass on Values that lets them nest."""
 
 from tinygrad_lite.transforms.functions import grad, hessian, hvp, jacobian, jvp, value_and_grad
+from tinygrad_lite.transforms.gradients import gradients
 
-__all__ = ["grad", "hessian", "hvp", "jacobian", "jvp", "value_and_grad"]
+__all__ = ["grad", "gradients", "hessian", "hvp", "jacobian", "jvp", "value_and_grad"]

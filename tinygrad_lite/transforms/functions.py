@@ -11,8 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from tinygrad_lite.core.value import is_tracked
-from tinygrad_lite.protocol.convert import Array, as_operand
+from tinygrad_lite.core import Array, as_operand, is_tracked
 from tinygrad_lite.transforms.call import Argnums, Call, hand_over
 from tinygrad_lite.transforms.linear import (
     Pullback,
@@ -73,6 +72,7 @@ def jvp(f: Function, x: Any, v: Any, *args: Any) -> Any:
     direction = _direction(call, v)
     pullback = Pullback(call, join(call.outputs), call.inputs)
     flat = pushforward(call, pullback)(direction)
+    pullback.report_nan(flat)
     nested = pullback.nested or is_tracked(direction)
     changes = [
         hand_over(_shaped(flat[span], out.shape, float_dtype(out)), nested)
@@ -88,6 +88,7 @@ def hvp(f: Function, x: Any, v: Any, *args: Any) -> Any:
     direction = _direction(call, v)
     pullback = Pullback(call, join(call.outputs), call.inputs)
     products = pullback(direction.astype(pullback.output.dtype))  # H is symmetric: v·H = H·v
+    pullback.report_nan(*products)
     nested = pullback.nested or is_tracked(direction)
     return unflatten(call.in_structure, [hand_over(product, nested) for product in products])
 
@@ -127,7 +128,8 @@ def _gradient(call: Call) -> tuple[Any, bool]:
     (output,) = call.outputs
     pullback = Pullback(call, output, call.inputs)
     seed = np.ones(output.shape, output.dtype) if output.shape else output.dtype.type(1)
-    gradients = [hand_over(gradient, pullback.nested) for gradient in pullback(seed)]
+    pullback.report_nan(*(gradients := pullback(seed)))
+    gradients = [hand_over(gradient, pullback.nested) for gradient in gradients]
     return unflatten(call.in_structure, gradients), pullback.nested
 
 

@@ -6,34 +6,22 @@ from typing import Any
 
 import numpy as np
 
-from tinygrad_lite.core.backward import propagate, topological_order
-from tinygrad_lite.core.gradients import forward_operands, nodes_between
-from tinygrad_lite.core.mode import using
-from tinygrad_lite.core.primitive import Primitive
-from tinygrad_lite.core.shares import may_hold_nan
-from tinygrad_lite.core.value import Value, is_tracked
-from tinygrad_lite.ops.arithmetic import multiply, zero_nan
-from tinygrad_lite.ops.corners import mend_corners, patternless
-from tinygrad_lite.ops.shapes import flattened
-from tinygrad_lite.protocol.convert import Array
-from tinygrad_lite.transforms.call import Call
-
-_WEIGHTS = patternless(997)  # a sum of weights that cancelled would pass for a masked branch
-
-
-def _masked_product(grad: Array, factor: Array) -> Array:
-    product = grad * factor
-    return zero_nan(product, (grad != 0) & (factor != 0)) if may_hold_nan(product) else product
-
-
-# Going backward, a factor of 0 is met first and masks the infinite slope behind it. Going forward
-# the infinity comes first, so a 0 on either side has to shut it out.
-_masking_multiply = Primitive(
-    "multiply",
-    multiply.forward,
-    lambda grad, out, a, b: _masked_product(grad, b),
-    lambda grad, out, a, b: _masked_product(grad, a),
+from tinygrad_lite.core import (
+    Array,
+    MaskedPass,
+    Recording,
+    Value,
+    backpropagate,
+    is_tracked,
+    topological_order,
+    unwrapped,
 )
+from tinygrad_lite.core.graph import holds_nan, nodes_between, quick_pass
+from tinygrad_lite.core.masks import report_nan
+from tinygrad_lite.ops.shapes import flattened
+from tinygrad_lite.transforms.call import Call
+from tinygrad_lite.transforms.corners import irregular, recorded_pass
+from tinygrad_lite.transforms.gradients import as_values
 
 
 class Pullback:
@@ -44,41 +32,53 @@ class Pullback:
     """
 
     def __init__(self, call: Call, output: Array, inputs: list[Value]) -> None:
-        self.output, self.inputs = output, inputs
-        self.order = topological_order(output, call.start) if is_tracked(output) else []
-        self.nested = call.is_nested(self.order)
-        self.only = None
-        starts = [node for node in self.order if not node._inputs or node._serial < call.start]
-        if not set(inputs).issuperset(starts):  # then some branches lead to no input
-            self.order = nodes_between(inputs, output)
-            self.only = set(self.order)
+        self.output, self.inputs = output, [value.node for value in inputs]
+        order = topological_order(output.node, since=call.start) if is_tracked(output) else []
+        starts = [node for node in order if not node.inputs or node.serial < call.start]
+        is_direct = set(self.inputs).issuperset(starts)  # every branch leads to an input
+        self.order = order if is_direct else nodes_between(self.inputs, output.node)
+        self.only = None if is_direct else set(self.order)
+        self.nested = call.is_nested(order)
 
     def __call__(self, seed: Array) -> list[Array]:
-        if not self.order:
+        order = self.order
+        if not order:
             totals = {}
         elif self.nested:
-            totals = propagate(self.order, seed, self.only, forward_operands)
-            mend_corners(totals, self.inputs, seed)
+            totals = recorded_pass(order, seed, self.inputs, as_values)
+        elif is_tracked(seed):
+            totals = backpropagate(order, seed, MaskedPass(as_values), self.only)
         else:
-            totals = propagate(self.order, seed, self.only, forget=True)
-        return [totals[x] if x in totals else np.zeros(x.shape, x.dtype) for x in self.inputs]
+            quick = quick_pass(order, seed, only=self.only, forget=True)
+            totals = quick or backpropagate(order, seed, MaskedPass(), self.only, forget=True)
+        return [totals[x] if x in totals else np.zeros_like(x.out) for x in self.inputs]
+
+    def weights(self) -> Array:
+        """A seed that leaves no element out, and in which none cancels another."""
+        return (
+            irregular(self.output.size)
+            .reshape(self.output.shape)
+            .astype(float_dtype(self.output))[()]
+        )
+
+    def report_nan(self, *results: Array) -> None:
+        """Once for all the passes that went into `results`."""
+        if self.order and any(holds_nan(unwrapped(result)) for result in results):
+            report_nan(self.order, self.weights(), self.inputs)
 
 
 def pushforward(call: Call, pullback: Pullback) -> Callable[[Array], Array]:
     """v ↦ J·v, for a flat v with an element for each element of the inputs.
 
     u·J is linear in u, and its Jacobian is Jᵀ whatever u is. So a backward pass through the
-    backward pass multiplies by J, and forward mode needs no rules of its own.
+    backward pass multiplies by J, and forward mode needs no rules of its own. The first pass runs
+    on Values throughout, or the second would take a slope of 0 for a constant 0.
     """
-    output = pullback.output
-    u = Value(np.resize(_WEIGHTS, output.shape), dtype=float_dtype(output))
-    with using(recording=True):
+    u = Value(pullback.weights())
+    with Recording(True):
         product = join(pullback(u))
     transposed = Pullback(call, product, [u])
     transposed.nested = pullback.nested
-    for node in transposed.order:
-        if node._op is multiply:
-            node._op = _masking_multiply
     return lambda v: transposed(v.astype(product.dtype))[0]
 
 
@@ -88,7 +88,7 @@ def float_dtype(operand: Array) -> Any:
 
 def join(parts: list[Array]) -> Array:
     """All the elements of `parts` as one vector."""
-    with using(recording=True):
+    with Recording(True):
         if len(parts) == 1:
             return flattened(parts[0])
         return np.concatenate(parts, axis=None) if parts else np.zeros(0)
@@ -107,17 +107,19 @@ def jacobian_matrix(call: Call) -> tuple[Array, bool]:
     dtype = float_dtype(pullback.output)
     if not (rows and columns and pullback.order):
         return np.zeros((rows, columns), dtype), pullback.nested
+    matrix = None
     if columns + 2 < rows:  # setting up forward mode costs about two passes
         try:
             push = pushforward(call, pullback)
-            by_column = [push(_unit(at, columns, dtype)) for at in range(columns)]
-            return np.stack(by_column, axis=1), pullback.nested
+            matrix = np.stack([push(_unit(at, columns, dtype)) for at in range(columns)], axis=1)
         except (TypeError, ValueError, AttributeError):
             # A user's rule may run on arrays only, and going row by row asks no more of it.
-            if not any(node._op and node._op.custom for node in pullback.order):
+            if not any(node.inputs and node.op.custom for node in pullback.order):
                 raise
-    by_row = [join(pullback(_unit(at, rows, dtype))) for at in range(rows)]
-    return np.stack(by_row), pullback.nested
+    if matrix is None:
+        matrix = np.stack([join(pullback(_unit(at, rows, dtype))) for at in range(rows)])
+    pullback.report_nan(matrix)
+    return matrix, pullback.nested
 
 
 def _unit(at: int, size: int, dtype: Any) -> Array:

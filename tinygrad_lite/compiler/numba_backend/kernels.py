@@ -1,0 +1,167 @@
+"""The source of each kernel: a few plain loops over pointers."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tinygrad_lite.compiler.numba_backend import formulas
+from tinygrad_lite.compiler.numba_backend.formulas import REDUCTIONS
+from tinygrad_lite.compiler.numba_backend.schedule import Schedule, Step, c_strides
+from tinygrad_lite.compiler.program import Variable
+from tinygrad_lite.compiler.source import indent
+from tinygrad_lite.ops.indexing import getitem
+from tinygrad_lite.ops.logic import require
+from tinygrad_lite.ops.products import zero_lines
+from tinygrad_lite.ops.reductions import reduced_axes
+
+
+class Kernel(NamedTuple):
+    """The outermost length `n` is an argument, so arrays of many sizes share one kernel."""
+
+    source: str
+    n: int
+    operands: list[Variable]  # what its pointers point at, after the one to the flag `failed`
+
+
+def _kernel(parameters: dict[Variable, str], n: int, body: list[str]) -> Kernel:
+    head = f"def kernel(n, failed, {', '.join(parameters.values())}):"
+    return Kernel("\n".join([head, *indent(body), ""]), n, list(parameters))
+
+
+def _strides(
+    node: Variable, shape: tuple[int, ...], schedule: Schedule, is_output: bool
+) -> list[int]:
+    """How far each axis of the loop moves through `node`: 0 where it is broadcast or reduced."""
+    own, strides = node.shape, schedule.view(node).strides
+    if is_output and node.op.reduces:
+        gone = reduced_axes(np.broadcast_to(0, shape), node.params["axis"]) if shape else ()
+        own = tuple(1 if axis in gone else length for axis, length in enumerate(shape))
+        strides = c_strides(own)
+    moving = [stride if length > 1 else 0 for length, stride in zip(own, strides, strict=True)]
+    return [0] * (len(shape) - len(own)) + moving
+
+
+def _loop_order(shape: tuple[int, ...], strides: list[list[int]]) -> list[int]:
+    """For images, the order in which the first full-size operand lies in memory."""
+    axes = [axis for axis, length in enumerate(shape) if length > 1]
+    leader = next((each for each in strides if all(each[axis] for axis in axes)), None)
+    return sorted(axes, key=lambda axis: -abs(leader[axis])) if leader and len(axes) > 2 else axes
+
+
+def _merge_axes(shape: tuple[int, ...], strides: list[list[int]]) -> list[tuple[int, list[int]]]:
+    """The length and strides of each loop. Axes that every operand steps through evenly are one."""
+    loops: list[tuple[int, list[int]]] = []
+    for axis in _loop_order(shape, strides):
+        length, steps = shape[axis], [each[axis] for each in strides]
+        if loops and loops[-1][1] == [step * length for step in steps]:
+            length *= loops.pop()[0]
+        loops.append((length, steps))
+    return loops or [(1, [0] * len(strides))]
+
+
+class FusedLoop:
+    """One pass that computes all of a step's nodes, and writes out those in `stored`."""
+
+    def __init__(self, step: Step, schedule: Schedule, stored: set[Variable]) -> None:
+        assert step.shape is not None
+        outside = [arg for arg in dict.fromkeys(step.inputs) if arg not in step.nodes]
+        self.loaded = [arg for arg in outside if arg.shape or arg.constant is None]
+        self.nodes, self.written = step.nodes, [node for node in step.nodes if node in stored]
+        self.names = {node: f"v{at}" for at, node in enumerate(self.loaded + step.nodes)}
+        self.pointers = {node: f"in{at}" for at, node in enumerate(self.loaded)}
+        self.pointers |= {node: f"out{at}" for at, node in enumerate(self.written)}
+        strides = [_strides(n, step.shape, schedule, n in self.written) for n in self.pointers]
+        self.lengths, steps = zip(*_merge_axes(step.shape, strides), strict=True)
+        self.moves = {node: [each[at] for each in steps] for at, node in enumerate(self.pointers)}
+        self.setup: list[str] = []  # before all the loops
+        self.before: list[str] = []  # before the innermost one
+        self.inside = [f"{self.names[node]} = {self.load(node)}" for node in self.loaded]
+        self.after: list[str] = []
+
+    def element(self, node: Variable) -> str:
+        moves = [(axis, move) for axis, move in enumerate(self.moves[node]) if move]
+        terms = [f"i{axis}" if move == 1 else f"i{axis} * {move}" for axis, move in moves]
+        return f"{self.pointers[node]}[{' + '.join(terms) or 0}]"
+
+    def load(self, node: Variable) -> str:
+        """Truth values lie in memory as bytes."""
+        return f"({self.element(node)} != 0)" if node.dtype == bool else self.element(node)
+
+    def first_input(self, node: Variable, dtype: np.dtype[Any]) -> str:
+        return formulas.converted(node.args[0], self.names.get(node.args[0], ""), dtype)
+
+    def compute(self, node: Variable) -> None:
+        name, args = self.names[node], [self.names.get(arg, "") for arg in formulas.operands(node)]
+        self.inside.append(f"{name} = {formulas.formula(node, args)}")
+        if node in self.written:
+            self.inside.append(f"{self.element(node)} = {name}")
+        # Python would raise, or there is work to do that only the other back end does.
+        if (node.weak and node.op.ufunc in (np.divide, np.power)) or node.op is zero_lines:
+            self.inside.append(f"failed[0] |= not np.isfinite({name})")
+
+    def reduce(self, node: Variable) -> None:
+        (start, combine), moves = REDUCTIONS[node.op.reduces], self.moves[node]
+        count = math.prod(node.shape)
+        size = f"n * {moves[0]}" if self.lengths[0] * moves[0] == count else count
+        fill = f"{self.pointers[node]}[i] = {formulas.number(start, node.dtype)}"
+        self.setup += [f"for i in range({size}):", f"    {fill}"]
+
+        def add_to_result(term: str) -> str:
+            return f"{self.element(node)} = {combine.format(total=self.load(node), x=term)}"
+
+        if moves[-1]:
+            self.inside.append(add_to_result(self.first_input(node, node.dtype)))
+            return
+        # A running total in a register. In float64, a long sum stays as accurate as NumPy's.
+        is_float_sum = node.op.reduces is np.add and node.dtype.kind == "f"
+        total, dtype = self.names[node], np.dtype(float) if is_float_sum else node.dtype
+        self.before.append(f"{total} = {formulas.number(start, dtype)}")
+        term = self.first_input(node, dtype)
+        self.inside.append(f"{total} = {combine.format(total=total, x=term)}")
+        self.after.append(add_to_result(formulas.cast(total, node.dtype)))
+
+    def kernel(self) -> Kernel:
+        for node in self.nodes:
+            if node.op is require:
+                self.inside.append(f"failed[0] |= not {self.first_input(node, np.dtype(bool))}")
+            elif not node.op.reduces:
+                self.compute(node)
+            elif node in self.written:
+                self.reduce(node)
+        *outer, innermost = (
+            f"for i{axis} in range({length if axis else 'n'}):"
+            for axis, length in enumerate(self.lengths)
+        )
+        body = [*self.before, innermost, *indent(self.inside), *self.after]
+        for header in reversed(outer):
+            body = [header, *indent(body)]
+        return _kernel(self.pointers, self.lengths[0], self.setup + body)
+
+
+def row_loop(step: Step) -> Kernel:
+    """`table[indices]`, or the scatter that is its gradient."""
+    (node,), (source, indices) = step.nodes, step.inputs
+    picks = node.op is getitem
+    rows, *rest = (source if picks else node).shape
+    width = math.prod(rest)
+    in_table, in_order = f"row * {width} + j", f"i * {width} + j"
+    move = (
+        f"out[{in_order}] = source[{in_table}]"
+        if picks
+        else f"out[{in_table}] += source[{in_order}]"
+    )
+    body = [
+        *([] if picks else [f"for i in range({rows * width}):", "    out[i] = 0"]),
+        "for i in range(n):",
+        "    row = int64(indices[i])",
+        f"    row += {rows} * (row < 0)",
+        f"    if not 0 <= row < {rows}:",
+        "        failed[0] = 1",
+        "        return",
+        f"    for j in range({width}):",
+        f"        {move}",
+    ]
+    return _kernel(
+        {source: "source", indices: "indices", node: "out"}, math.prod(indices.shape), body
+    )

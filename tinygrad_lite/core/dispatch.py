@@ -1,0 +1,77 @@
+"""The table from NumPy's functions to ours, and what happens when one is missing."""
+
+import inspect
+import sys
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numpy as np
+
+from tinygrad_lite.spellings import KEYWORDS, refuse_keywords
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Keys are NumPy's own functions, or the method of a Value where NumPy has no such function.
+# SciPy's go by their dotted names, so that it need not be imported.
+IMPLEMENTATIONS: dict[Any, Callable[..., Any]] = {}
+
+
+def implements(*functions: Any) -> Callable[[Function], Function]:
+    """Register the decorated function as the Value version of these functions."""
+
+    def register(implementation: Function) -> Function:
+        IMPLEMENTATIONS.update(dict.fromkeys(functions, implementation))
+        return implementation
+
+    return register
+
+
+def dispatch(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """Call our version of `function`. Without one, only untracked Values may go on to NumPy."""
+    implementation = IMPLEMENTATIONS.get(function) or IMPLEMENTATIONS.get(qualified_name(function))
+    if implementation is None:
+        return call_numpy(function, args, kwargs, "has no derivative here")
+    try:
+        return implementation(*args, **kwargs)
+    except TypeError:
+        try:
+            inspect.signature(implementation).bind(*args, **kwargs)
+        except TypeError as mismatch:
+            return call_numpy(function, args, kwargs, f"is not supported in this form ({mismatch})")
+        raise
+
+
+def call_numpy(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], why: str) -> Any:
+    """Run NumPy's own function on constants. A tracked Value would be cut from its graph."""
+    name = qualified_name(function)
+    refuse_keywords(name, kwargs.keys() & KEYWORDS)
+
+    def plain(item: Any) -> Any:
+        if type(item) in (list, tuple):
+            return type(item)(map(plain, item))
+        if not hasattr(type(item), "_has_aliases"):  # which every Operand has
+            return item
+        if getattr(item, "requires_grad", False):
+            raise TypeError(
+                f"{name} {why}. Compose it from supported operations or declare it with "
+                "tg.primitive; if you need no gradient, take the numbers out with .numpy() or "
+                ".item()."
+            ) from None
+        numbers = np.asarray(item)
+        numbers.flags.writeable = False  # it is a copy, so a write to it would be lost
+        return numbers
+
+    return function(*plain(args), **{key: plain(item) for key, item in kwargs.items()})
+
+
+def qualified_name(function: Any) -> str:
+    """The name that users type, such as `np.linalg.norm` or `np.add.reduce`."""
+    name: str = function.__name__
+    if isinstance(getattr(function, "__self__", None), np.ufunc):
+        return f"{qualified_name(function.__self__)}.{name}"
+    if getattr(np, name, None) is function:
+        return f"np.{name}"
+    if getattr(sys.modules.get("scipy.special"), name, None) is function:
+        return f"scipy.special.{name}"
+    module = getattr(function, "__module__", None) or "ufunc"
+    return f"{module.replace('numpy', 'np', 1)}.{name}"

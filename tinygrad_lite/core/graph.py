@@ -1,0 +1,191 @@
+"""The graph, and the backward pass: from the output to the leaves, apply the chain rule."""
+
+from __future__ import annotations
+
+import itertools
+import math
+import weakref
+from collections.abc import Callable, Container, Iterable, Sequence
+from operator import attrgetter
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tinygrad_lite.core.convert import Array
+from tinygrad_lite.core.interpreters import current
+
+if TYPE_CHECKING:
+    from tinygrad_lite.core.primitive import Primitive
+
+next_serial = itertools.count().__next__
+SCALAR = np.float64
+_age = attrgetter("serial")
+
+
+class Node:
+    """The record of one operation. A leaf is a Node with no inputs.
+
+    No array here is ever written to, so graphs share them freely. An update gives a leaf a new
+    array, and the Nodes that used the old one keep it in their `args`.
+    """
+
+    out: Array
+    op: Primitive  # None if a user made it
+    inputs: tuple[Any, ...]  # a Node for each Value, and None for each plain number or array
+    tracked_at: tuple[int, ...]  # the positions of the inputs that get a gradient
+    args: tuple[Array, ...]  # the inputs' numbers, then any residuals
+    params: dict[str, Any]  # keywords, such as `axis`
+    serial: int  # the order of creation: a Node is always younger than its inputs
+    tracked: bool
+    name: str | None
+    grad: Array
+    loan: tuple[Array, Array] | None  # an `out`, and the copy of it that `.data` handed out
+
+    __slots__ = (*__annotations__, "__weakref__")
+
+    @property
+    def parents(self) -> list[Node]:
+        """The inputs that get a gradient."""
+        return [self.inputs[position] for position in self.tracked_at]
+
+    def settle(self) -> None:
+        """Bring a leaf's `out` up to date with whatever a user has written into its `.data`."""
+        loan: Any = self.loan or (None, None)  # read once: another thread may be here too
+        lent_from, copy = loan
+        if lent_from is not self.out:
+            self.loan = None
+        elif not self.inputs:
+            if copy.tobytes() != lent_from.tobytes():
+                self.out = copy.copy()
+            # Let go of the copy. If it survives, someone still holds it and may write again.
+            survivor = weakref.ref(copy)
+            self.loan = loan = copy = None
+            if (copy := survivor()) is not None:
+                self.loan = self.out, copy
+
+
+Totals = dict[Node, Any]  # each Node's gradient: the sum of the shares that have come back so far
+
+
+def topological_order(output: Node, since: int = 0, seen: Any = None) -> list[Node]:
+    """Every tracked Node behind `output`, inputs before results, ending with `output`.
+
+    The walk does not look behind Nodes older than `since`, and leaves out those in `seen`.
+    """
+    nodes, seen = [output], set() if seen is None else seen
+    for node in nodes:  # the list grows as we go: a loop, where recursion would overflow
+        if node.serial >= since:
+            for position in node.tracked_at:
+                parent = node.inputs[position]
+                if parent not in seen:
+                    seen.add(parent)
+                    nodes.append(parent)
+    nodes.sort(key=_age)
+    return nodes
+
+
+def nodes_between(sources: Iterable[Node], output: Node) -> list[Node]:
+    """The Nodes on any path from one of `sources` to `output`, in topological order."""
+    reached, between = set(sources), []
+    for node in topological_order(output, since=min([x.serial for x in reached], default=0)):
+        if node in reached or not reached.isdisjoint(node.parents):
+            reached.add(node)
+            between.append(node)
+    return between
+
+
+def send_back(node: Node, grad: Array, totals: Totals, positions: Sequence[int]) -> None:
+    """The chain rule at one Node: add to the total of each of these inputs its share of `grad`."""
+    op, args = node.op, node.args
+    shares = op.rules[0](grad, node.out, *args, **node.params) if op.variadic else None
+    for position in positions:
+        if shares:
+            share = shares[position]
+        elif len(args) == 2 and not node.params:  # the same as below, in half the time
+            share = op.rules[position](grad, node.out, args[0], args[1])
+        else:
+            share = op.rules[position](grad, node.out, *args, **node.params)
+        if not type(share) is type(args[position]) is SCALAR:
+            share = conform(share, args[position])
+        parent = node.inputs[position]
+        totals[parent] = totals[parent] + share if parent in totals else share
+
+
+@np.errstate(all="ignore")  # a NaN is looked for once, afterwards
+def backpropagate(
+    order: list[Node], seed: Array, send: Callable[..., None] = send_back,
+    only: Container[Node] | None = None, forget: bool = False,
+) -> Totals:  # fmt: skip
+    """The gradient of each Node, given `seed` as that of the last in `order`. Changes nothing.
+
+    `only` limits the pass to those Nodes. `forget` frees each gradient once it is sent on.
+    """
+    totals = {order[-1]: seed}
+    for node in reversed(order):
+        grad = totals.get(node)  # complete, since every user of this Node has had its turn
+        if type(grad) is not SCALAR:
+            if grad is None:
+                continue
+            grad = totals[node] = dense(grad)
+        positions: Sequence[int] = node.tracked_at
+        if only is not None:
+            positions = [position for position in positions if node.inputs[position] in only]
+        if positions:
+            send(node, grad, totals, positions)
+            if forget:
+                del totals[node]
+    return totals
+
+
+def quick_pass(order: list[Node], seed: Array, **options: Any) -> Totals | None:
+    """A backward pass with no checks on the way. None if it takes masks to tell the answer."""
+    if not current().concrete:
+        return None
+    totals = backpropagate(order, seed, **options)
+    for node, total in totals.items():
+        # A NaN spreads to the leaves, unless a rule discards it on the way.
+        if (not node.inputs or node.op.discards) and holds_nan(total):
+            return None
+    return totals
+
+
+class Deferred:
+    """A share that is cheap to add up with `+` and costly to spell out, as indexing's is."""
+
+    __array_ufunc__ = None  # makes `array + deferred` call our `__radd__`
+
+    def dense(self) -> Array:
+        raise NotImplementedError
+
+
+def dense(share: Any) -> Array:
+    return share.dense() if isinstance(share, Deferred) else share
+
+
+def conform(share: Any, arg: Array) -> Any:
+    """Give an input's share the shape and dtype of that input, so that no rule has to."""
+    if isinstance(share, Deferred):
+        return share
+    if share.shape != arg.shape:
+        share = unbroadcast(share, arg.shape)
+    return share if share.dtype == arg.dtype else share.astype(arg.dtype)
+
+
+def unbroadcast(share: Array, shape: tuple[int, ...]) -> Array:
+    """An input that was broadcast was used many times, so its gradient is the sum over the uses."""
+    added = share.ndim - len(shape)
+    if added:
+        share = share.sum(axis=tuple(range(added)))
+    if share.shape != shape:
+        stretched = tuple(axis for axis, length in enumerate(shape) if length != share.shape[axis])
+        share = share.sum(axis=stretched, keepdims=True)
+    return share
+
+
+def holds_nan(numbers: Array) -> bool:
+    """False also for a stand-in, whose numbers are not known."""
+    kind = type(numbers)
+    if kind is np.ndarray and numbers.size:
+        flat = numbers.ravel("K")
+        return math.isnan(flat.item(flat.argmax()))  # a quick pass, in which NaN is the largest
+    return (kind is SCALAR or issubclass(kind, (float, np.floating))) and math.isnan(numbers)

@@ -1,0 +1,143 @@
+"""Interpreters stand between the engine and NumPy. They stack, one stack to a thread or task."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import sys
+import warnings
+from contextvars import ContextVar
+from types import FrameType
+from typing import TYPE_CHECKING, Any, Self, cast, overload
+
+from tinygrad_lite.core.dispatch import Function
+
+if TYPE_CHECKING:
+    from tinygrad_lite.core.graph import Node
+    from tinygrad_lite.core.primitive import Primitive
+
+_LIBRARIES = ("tinygrad_lite", "numpy")
+
+
+class Interpreter:
+    """Inside its `with` block it sees all that the engine does, and by default hands that on."""
+
+    outer: Interpreter
+    recording: bool  # whether operations are added to the graph
+    concrete: bool  # whether numbers are known, as they are not under `jit`
+    plain = False  # whether the whole stack computes as NumPy does, so `apply` can be skipped
+
+    def __enter__(self) -> Self:
+        self.outer = current()
+        self.recording, self.concrete = self.outer.recording, self.outer.concrete
+        _top.set(self)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        _top.set(current().outer)
+
+    def apply(self, op: Primitive, args: tuple[Any, ...], params: dict[str, Any]) -> Any:
+        """Compute one operation, tracked or not."""
+        return self.outer.apply(op, args, params)
+
+    def read(self, owner: Any, attribute: str) -> Any:
+        """Get state that outlives a step, such as a leaf's `out` or an optimiser's moments."""
+        return self.outer.read(owner, attribute)
+
+    def write(self, owner: Any, attribute: str, new: Any) -> None:
+        self.outer.write(owner, attribute, new)
+
+    def on_exit(self, node: Node) -> None:
+        """The numbers of a tracked Node are about to leave the graph."""
+        self.outer.on_exit(node)
+
+    def on_table(self, where: str, table: Any) -> None:
+        """A pandas table is about to lose its labels."""
+        self.outer.on_table(where, table)
+
+    def on_nan(self, node: Node, grad: Any) -> None:
+        """Given `grad`, the rules of `node` have made a NaN that reached a result."""
+        self.outer.on_nan(node, grad)
+
+
+class _Eager(Interpreter):
+    """The bottom of every stack, which does the work."""
+
+    read, write = staticmethod(getattr), staticmethod(setattr)  # type: ignore[assignment]
+    on_exit = on_table = staticmethod(lambda *ignored: None)  # type: ignore[assignment]
+
+    def __init__(self) -> None:
+        self.outer = self
+        self.recording = self.concrete = self.plain = True
+
+    def apply(self, op: Primitive, args: tuple[Any, ...], params: dict[str, Any]) -> Any:
+        return op.forward(*args, **params)
+
+    def on_nan(self, node: Node, grad: Any) -> None:
+        warnings.warn(
+            f"the backward pass through {node.op.name} made a NaN gradient. Where a slope is "
+            "infinite or undefined, move off that point, or leave the element out with np.where. "
+            "`with tg.trace_nan():` shows the line and the numbers.",
+            RuntimeWarning,
+            stacklevel=users_frame()[0],
+        )
+
+
+def users_frame() -> tuple[int, FrameType]:
+    """The nearest caller outside this package and NumPy, after its depth as a `stacklevel`."""
+    depth, frame = 1, sys._getframe(1)
+    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] in _LIBRARIES:
+        depth, frame = depth + 1, frame.f_back
+    return depth, frame
+
+
+EAGER: Interpreter = _Eager()
+_top = ContextVar("tinygrad_lite_interpreter", default=EAGER)
+current = _top.get
+
+
+class Recording(Interpreter):
+    """Turns the recording of a graph on or off, and changes no numbers."""
+
+    def __init__(self, recording: bool) -> None:
+        self._wanted = recording
+
+    def __enter__(self) -> Self:
+        super().__enter__()
+        self.recording, self.plain = self._wanted, self.outer.plain
+        return self
+
+
+class _NoGrad:
+    def __enter__(self) -> None:
+        Recording(False).__enter__()  # a new one each time, so that blocks may nest or overlap
+
+    def __exit__(self, *exception: object) -> None:
+        current().__exit__()
+
+    def __call__(self, function: Function) -> Function:
+        if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+            raise TypeError(
+                f"no_grad cannot decorate the generator {function.__name__}: the mode would leak "
+                "to its caller at each yield. Put `with tg.no_grad():` between the yields."
+            )
+
+        def call(*args: Any, **kwargs: Any) -> Any:
+            with self:
+                return function(*args, **kwargs)
+
+        async def call_async(*args: Any, **kwargs: Any) -> Any:
+            with self:
+                return await function(*args, **kwargs)
+
+        wrapper = call_async if inspect.iscoroutinefunction(function) else call
+        return cast(Function, functools.wraps(function)(wrapper))
+
+
+@overload
+def no_grad() -> _NoGrad: ...
+@overload
+def no_grad(function: Function) -> Function: ...
+def no_grad(function: Any = None) -> Any:
+    """Record no graph, in this thread or task: `with tg.no_grad():` or `@tg.no_grad()`."""
+    return _NoGrad() if function is None else _NoGrad()(function)

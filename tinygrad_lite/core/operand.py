@@ -1,0 +1,377 @@
+"""Python's operators and NumPy's methods, for anything that stands in for an array.
+
+Each finds its primitive in the table, so `a * b`, `np.multiply(a, b)` and `a.sum()` end up in the
+declarations under `ops/`.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, Literal, Never, Protocol, TypedDict, Unpack
+
+import numpy as np
+
+from tinygrad_lite.core.dispatch import IMPLEMENTATIONS, call_numpy, dispatch
+from tinygrad_lite.spellings import TENSOR_METHODS, refusing
+
+if TYPE_CHECKING:
+    from numpy.typing import DTypeLike
+
+    from tinygrad_lite.core.value import Value
+
+    Operator = Callable[[Any, "Numbers"], Value]
+    DType = DTypeLike | None
+
+
+class HasArray(Protocol):
+    def __array__(self) -> Any: ...
+
+
+class Subset(TypedDict, total=False):
+    initial: float
+    where: Numbers
+
+
+Numbers = float | HasArray | list[Any] | tuple[Any, ...]
+Axis = int | tuple[int, ...] | None
+
+
+def _operator(ufunc: np.ufunc) -> Operator:
+    def method(self: Operand, other: Numbers) -> Any:
+        try:
+            return IMPLEMENTATIONS[ufunc](self, other)
+        except TypeError:
+            is_text = isinstance(other, str) and ufunc in (np.equal, np.not_equal)  # `v == "auto"`
+            if is_text or other is None or getattr(other, "__array_ufunc__", True) is None:
+                return NotImplemented
+            raise
+
+    method.__doc__ = f"`np.{ufunc.__name__}` as an operator."
+    return method
+
+
+def _operators(ufunc: np.ufunc, sign: str) -> tuple[Operator, Operator, Operator]:
+    """The three methods behind `v + u`, `2 + v` and `v += u`."""
+
+    def reflected(self: Operand, other: Numbers) -> Any:
+        return IMPLEMENTATIONS[ufunc](other, self)
+
+    def augmented(self: Operand, other: Numbers) -> Any:
+        if self._has_aliases():
+            raise TypeError(
+                f"`{sign}=` would not change this Value in place, as NumPy code or a training loop "
+                f"expects. Write `v = v {sign} u` for a new Value, or `p.data -= step` to update "
+                "a parameter."
+            )
+        return NotImplemented  # Python then rebinds the name to `self + other`
+
+    return _operator(ufunc), reflected, augmented
+
+
+@refusing(TENSOR_METHODS)
+class Operand:
+    """The mixin of `Value`, and of the stand-ins that `jit` and `explain` run rules on."""
+
+    __slots__ = ()
+    __hash__ = object.__hash__  # `==` is elementwise, so sets and dicts go by identity
+    __pandas_priority__ = 5000  # `series * v` is ours to compute
+
+    if TYPE_CHECKING:
+
+        @property
+        def shape(self) -> tuple[int, ...]: ...
+
+    else:  # so that no editor offers it
+
+        def __setitem__(self, key, new):
+            raise TypeError(
+                "`v[i] = u` would change a Value that a graph may hold. Build a new one with "
+                "np.where, np.stack or np.concatenate, or change a leaf with `v.data[i] = c`."
+            )
+
+    def _has_aliases(self) -> bool:
+        """Would someone expect `self += x` to change this object, not only rebind a name?"""
+        return self.shape != ()
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        return dispatch(function, *args, **kwargs)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
+        if method == "at" and isinstance(args[0], Operand):
+            args[0][args[1]] = None  # type: ignore[index]  # an assignment, and refused as one
+        if method != "__call__":
+            return dispatch(getattr(ufunc, method), *args, **kwargs)
+        if not kwargs:
+            return dispatch(ufunc, *args)
+        why = f"does not support {'=, '.join(kwargs)}= with a tracked Value"
+        if "out" in kwargs:
+            why += " (for `array += v`, write `array = array + v`)"
+        return call_numpy(ufunc, args, kwargs, why)
+
+    # From here on, the list of NumPy's operators and methods.
+
+    __add__, __radd__, __iadd__ = _operators(np.add, "+")
+    __sub__, __rsub__, __isub__ = _operators(np.subtract, "-")
+    __mul__, __rmul__, __imul__ = _operators(np.multiply, "*")
+    __truediv__, __rtruediv__, __itruediv__ = _operators(np.divide, "/")
+    __floordiv__, __rfloordiv__, __ifloordiv__ = _operators(np.floor_divide, "//")
+    __mod__, __rmod__, __imod__ = _operators(np.remainder, "%")
+    __pow__, __rpow__, __ipow__ = _operators(np.power, "**")
+    __matmul__, __rmatmul__, __imatmul__ = _operators(np.matmul, "@")
+    __and__, __rand__, __iand__ = _operators(np.bitwise_and, "&")
+    __or__, __ror__, __ior__ = _operators(np.bitwise_or, "|")
+    __xor__, __rxor__, __ixor__ = _operators(np.bitwise_xor, "^")
+    __lt__, __le__ = _operator(np.less), _operator(np.less_equal)
+    __gt__, __ge__ = _operator(np.greater), _operator(np.greater_equal)
+    __eq__, __ne__ = _operator(np.equal), _operator(np.not_equal)  # type: ignore[assignment]
+
+    def __neg__(self) -> Value:
+        return IMPLEMENTATIONS[np.negative](self)
+
+    def __pos__(self) -> Value:
+        return IMPLEMENTATIONS[np.positive](self)
+
+    def __invert__(self) -> Value:
+        return IMPLEMENTATIONS[np.invert](self)
+
+    def __divmod__(self, other: Numbers) -> tuple[Value, Value]:
+        return self // other, self % other
+
+    def __rdivmod__(self, other: Any) -> tuple[Value, Value]:
+        return other // self, other % self
+
+    def __getitem__(self, key: Any) -> Value:
+        return IMPLEMENTATIONS[operator.getitem](self, key)
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("a scalar Value has no length and cannot be iterated; use it as it is")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[Value]:
+        return map(self.__getitem__, range(len(self)))
+
+    @property
+    def ndim(self) -> int:
+        """The number of axes."""
+        return len(self.shape)
+
+    @property
+    def T(self) -> Value:
+        """The axes in reverse order."""
+        return self.transpose()
+
+    @property
+    def mT(self) -> Value:
+        """Each matrix transposed: the last two axes swapped."""
+        return self.swapaxes(-1, -2)
+
+    def reshape(self, *shape: int | Sequence[int], order: Literal["C", "F"] = "C") -> Value:
+        """The same elements in another shape, one of whose lengths may be -1."""
+        return IMPLEMENTATIONS[np.reshape](self, shape[0] if len(shape) == 1 else shape, order)
+
+    def transpose(self, *axes: int | Sequence[int] | None) -> Value:
+        """The axes in the order given, or else reversed."""
+        if len(axes) == 2 and (self.ndim != 2 or axes in ((0, 1), (0, -1), (-2, 1), (-2, -1))):
+            raise TypeError(
+                f"transpose{axes} is PyTorch's way to swap two axes; NumPy's lists all the axes in "
+                f"their new order. Write .T or .swapaxes{axes}."
+            )
+        return IMPLEMENTATIONS[np.transpose](self, axes[0] if len(axes) == 1 else axes or None)
+
+    def swapaxes(self, axis1: int, axis2: int) -> Value:
+        """Two axes exchanged."""
+        return dispatch(np.swapaxes, self, axis1, axis2)
+
+    def ravel(self, order: Literal["C", "F"] = "C") -> Value:
+        """All the elements as one vector."""
+        return dispatch(np.ravel, self, order)
+
+    def squeeze(self, axis: Axis = None, **unknown: Never) -> Value:
+        """Without axes of length 1: those given, or all."""
+        return dispatch(np.squeeze, self, axis, **unknown)
+
+    def repeat(self, repeats: Numbers, axis: int | None = None) -> Value:
+        """Each element several times in a row."""
+        return dispatch(np.repeat, self, repeats, axis)
+
+    def take(self, indices: Numbers, axis: int | None = None, *, mode: str = "raise") -> Value:
+        """The elements at `indices` along an axis."""
+        return dispatch(np.take, self, indices, axis, mode=mode)
+
+    def diagonal(self, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Value:
+        """The elements on a diagonal."""
+        return dispatch(np.diagonal, self, offset, axis1, axis2)
+
+    def trace(self, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: DType = None) -> Value:
+        """The sum along a diagonal."""
+        return dispatch(np.trace, self, offset, axis1, axis2, dtype)
+
+    def dot(self, b: Numbers) -> Value:
+        """The dot product, as `np.dot`."""
+        return dispatch(np.dot, self, b)
+
+    def astype(self, dtype: DTypeLike, *, copy: bool = True) -> Value:
+        """Converted to `dtype`. The gradient flows on if that is a float type."""
+        return dispatch(np.astype, self, dtype)
+
+    def copy(self) -> Value:
+        """The same numbers as a new Value, through which the gradient flows."""
+        return dispatch(np.copy, self)
+
+    def sum(
+        self, axis: Axis = None, dtype: DType = None, out: None = None, keepdims: bool = False,
+        **subset: Unpack[Subset],
+    ) -> Value:  # fmt: skip
+        """The sum over `axis`, or of all the elements."""
+        return dispatch(np.sum, self, axis, dtype, out, keepdims, **subset)
+
+    def prod(
+        self, axis: Axis = None, dtype: DType = None, out: None = None, keepdims: bool = False,
+        **subset: Unpack[Subset],
+    ) -> Value:  # fmt: skip
+        """The product over `axis`, or of all the elements."""
+        return dispatch(np.prod, self, axis, dtype, out, keepdims, **subset)
+
+    def mean(
+        self, axis: Axis = None, dtype: DType = None, out: None = None, keepdims: bool = False,
+        *, where: Numbers = True, **unknown: Never,
+    ) -> Value:  # fmt: skip
+        """The mean over `axis`, or of all the elements."""
+        return dispatch(np.mean, self, axis, dtype, out, keepdims, where=where, **unknown)
+
+    def var(
+        self, axis: Axis = None, dtype: DType = None, out: None = None, ddof: float = 0,
+        keepdims: bool = False, **unknown: Never,
+    ) -> Value:  # fmt: skip
+        """The variance, dividing by n − `ddof`."""
+        return dispatch(np.var, self, axis, dtype, out, ddof, keepdims, **unknown)
+
+    def std(
+        self, axis: Axis = None, dtype: DType = None, out: None = None, ddof: float = 0,
+        keepdims: bool = False, **unknown: Never,
+    ) -> Value:  # fmt: skip
+        """The standard deviation, dividing by n − `ddof`."""
+        return dispatch(np.std, self, axis, dtype, out, ddof, keepdims, **unknown)
+
+    def max(
+        self, axis: Axis = None, out: None = None, keepdims: bool = False, **unknown: Never
+    ) -> Value:
+        """The largest element. Those that tie for it share the gradient."""
+        return dispatch(np.max, self, axis, out, keepdims, **unknown)
+
+    def min(
+        self, axis: Axis = None, out: None = None, keepdims: bool = False, **unknown: Never
+    ) -> Value:
+        """The smallest element. Those that tie for it share the gradient."""
+        return dispatch(np.min, self, axis, out, keepdims, **unknown)
+
+    def all(self, axis: Axis = None, *, keepdims: bool = False, **unknown: Never) -> Value:
+        """Whether every element is true."""
+        return dispatch(np.all, self, axis, keepdims=keepdims, **unknown)
+
+    def any(self, axis: Axis = None, *, keepdims: bool = False, **unknown: Never) -> Value:
+        """Whether some element is true."""
+        return dispatch(np.any, self, axis, keepdims=keepdims, **unknown)
+
+    def argmax(self, axis: int | None = None, *, keepdims: bool = False, **unknown: Never) -> Value:
+        """The index of the largest element."""
+        return dispatch(np.argmax, self, axis, keepdims=keepdims, **unknown)
+
+    def argmin(self, axis: int | None = None, *, keepdims: bool = False, **unknown: Never) -> Value:
+        """The index of the smallest element."""
+        return dispatch(np.argmin, self, axis, keepdims=keepdims, **unknown)
+
+    def argsort(
+        self, axis: int | None = -1, kind: str | None = None, *, stable: bool | None = None,
+        **unknown: Never,
+    ) -> Value:  # fmt: skip
+        """The indices that would sort the elements."""
+        return dispatch(np.argsort, self, axis, kind, stable=stable, **unknown)
+
+    def cumsum(self, axis: int | None = None, dtype: DType = None, **unknown: Never) -> Value:
+        """The running sums."""
+        return dispatch(np.cumsum, self, axis, dtype, **unknown)
+
+    def cumprod(self, axis: int | None = None, dtype: DType = None, **unknown: Never) -> Value:
+        """The running products."""
+        return dispatch(np.cumprod, self, axis, dtype, **unknown)
+
+    def clip(self, min: Numbers | None = None, max: Numbers | None = None) -> Value:
+        """Each element kept between two bounds. At a bound, it gets no gradient."""
+        return dispatch(np.clip, self, min, max)
+
+    def round(self, decimals: int = 0) -> Value:
+        """Each element rounded, with a slope of 0."""
+        return dispatch(np.round, self, decimals)
+
+    def abs(self) -> Value:
+        """|x|, with slope 0 at 0."""
+        return IMPLEMENTATIONS[np.absolute](self)
+
+    def exp(self) -> Value:
+        """eˣ."""
+        return IMPLEMENTATIONS[np.exp](self)
+
+    def log(self) -> Value:
+        """The natural logarithm."""
+        return IMPLEMENTATIONS[np.log](self)
+
+    def sqrt(self) -> Value:
+        """The square root."""
+        return IMPLEMENTATIONS[np.sqrt](self)
+
+    def sin(self) -> Value:
+        """The sine, of radians."""
+        return IMPLEMENTATIONS[np.sin](self)
+
+    def cos(self) -> Value:
+        """The cosine, of radians."""
+        return IMPLEMENTATIONS[np.cos](self)
+
+    def tan(self) -> Value:
+        """The tangent, of radians."""
+        return IMPLEMENTATIONS[np.tan](self)
+
+    def tanh(self) -> Value:
+        """The hyperbolic tangent."""
+        return IMPLEMENTATIONS[np.tanh](self)
+
+    def sigmoid(self) -> Value:
+        """1 / (1 + e⁻ˣ)."""
+        return IMPLEMENTATIONS[Operand.sigmoid](self)
+
+    def relu(self) -> Value:
+        """max(x, 0), with slope 0 at 0."""
+        return IMPLEMENTATIONS[Operand.relu](self)
+
+    def leaky_relu(self, negative_slope: Numbers = 0.01) -> Value:
+        """x where it is positive, otherwise `negative_slope * x`."""
+        return IMPLEMENTATIONS[Operand.leaky_relu](self, negative_slope)
+
+    def silu(self) -> Value:
+        """x · sigmoid(x)."""
+        return IMPLEMENTATIONS[Operand.silu](self)
+
+    def gelu(self, approximate: str = "none") -> Value:
+        """x · Φ(x), with Φ the normal distribution function."""
+        return IMPLEMENTATIONS[Operand.gelu](self, approximate)
+
+    def softplus(self) -> Value:
+        """log(1 + eˣ)."""
+        return IMPLEMENTATIONS[Operand.softplus](self)
+
+    def softmax(self, axis: Axis = -1, **unknown: Never) -> Value:
+        """Probabilities along `axis`."""
+        return IMPLEMENTATIONS[Operand.softmax](self, axis, **unknown)
+
+    def log_softmax(self, axis: Axis = -1, **unknown: Never) -> Value:
+        """log(softmax(x)), accurate where the probability itself would round to 0."""
+        return IMPLEMENTATIONS[Operand.log_softmax](self, axis, **unknown)
+
+    def logsumexp(self, axis: Axis = None, keepdims: bool = False, **unknown: Never) -> Value:
+        """log(sum(exp(x))), a smooth maximum."""
+        return IMPLEMENTATIONS[Operand.logsumexp](self, axis, keepdims, **unknown)
+
+    __abs__, flatten = abs, ravel
