@@ -46,6 +46,20 @@ def test_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
 
 
+def test_the_architecture_page_quotes_the_real_code():
+    """A quote is a `py` block that opens with its file's name. `...` stands for lines left out."""
+    quotes = re.findall(
+        r"^```py\n# (\S+)\n(.*?)^```$",
+        text_of(ROOT / "docs/architecture.md"),
+        re.DOTALL | re.MULTILINE,
+    )
+    assert len(quotes) >= 6
+    for file, quote in quotes:
+        lines = (line.strip() for line in text_of(ROOT / "tinygrad_lite" / file).splitlines())
+        for line in filter(None, map(str.strip, quote.splitlines())):
+            assert line == "..." or line in lines, f"{file} lacks, or has moved: {line}"
+
+
 @pytest.mark.parametrize("package", [tg, tg.nn, tg.optim], ids=lambda package: package.__name__)
 def test_the_reference_lists_every_public_name(package):
     listed = set(re.findall(r"\w+", " ".join(re.findall("`.*?`", text_of(ROOT / "docs/api.md")))))

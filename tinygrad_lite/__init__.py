@@ -4,7 +4,7 @@ import importlib
 from typing import TYPE_CHECKING
 
 from tinygrad_lite import nn, ops, optim
-from tinygrad_lite.core import Value, no_grad
+from tinygrad_lite.core import Value
 from tinygrad_lite.ops.activations import (
     gelu,
     leaky_relu,
@@ -18,6 +18,7 @@ from tinygrad_lite.ops.activations import (
 )
 from tinygrad_lite.ops.custom import primitive
 from tinygrad_lite.ops.random import seed
+from tinygrad_lite.recording import no_grad
 from tinygrad_lite.spellings import FUNCTIONS
 
 # The tools on top of the engine load on first use, which keeps the import as quick as NumPy's.
@@ -45,44 +46,12 @@ if TYPE_CHECKING:
     )
 
 __all__ = [
-    "GradcheckError",
-    "JitError",
-    "Value",
-    "batches",
-    "compare_gradients",
-    "draw",
-    "explain",
-    "fit",
-    "gelu",
-    "grad",
-    "gradcheck",
-    "gradients",
-    "hessian",
-    "hvp",
-    "jacobian",
-    "jit",
-    "jvp",
-    "leaky_relu",
-    "load",
-    "log_softmax",
-    "logsumexp",
-    "nn",
-    "no_grad",
-    "ops",
-    "optim",
-    "plot_decision_boundary",
-    "primitive",
-    "relu",
-    "save",
-    "seed",
-    "sigmoid",
-    "silu",
-    "softmax",
-    "softplus",
-    "split",
-    "trace_nan",
-    "value_and_grad",
-]
+    "GradcheckError", "JitError", "Value", "batches", "compare_gradients", "draw", "explain", "fit",
+    "gelu", "grad", "gradcheck", "gradients", "hessian", "hvp", "jacobian", "jit", "jvp",
+    "leaky_relu", "load", "log_softmax", "logsumexp", "nn", "no_grad", "ops", "optim",
+    "plot_decision_boundary", "primitive", "relu", "save", "seed", "sigmoid", "silu", "softmax",
+    "softplus", "split", "trace_nan", "value_and_grad",
+]  # fmt: skip
 
 
 if not TYPE_CHECKING:  # or a type checker would accept any name

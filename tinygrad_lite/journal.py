@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from tinygrad_lite.core import Interpreter, next_serial
+from tinygrad_lite.core.graph import next_serial
+from tinygrad_lite.core.interpreters import Interpreter
 
 
 class Journal(Interpreter):

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import tinygrad_lite as tg
 from tinygrad_lite import Value
-from tinygrad_lite.core import MaskedPass
+from tinygrad_lite.core.masks import MaskedPass
 from tinygrad_lite.ops.indexing import Patches
 
 # Each operation with its two partial derivatives, written independently of the engine.

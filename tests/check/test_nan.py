@@ -5,7 +5,7 @@ import pytest
 
 import tinygrad_lite as tg
 from tinygrad_lite import Value, nn
-from tinygrad_lite.core import EAGER, current
+from tinygrad_lite.core.interpreters import EAGER, current
 
 
 def complaint(run):

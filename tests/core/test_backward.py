@@ -6,7 +6,7 @@ from numpy.testing import assert_array_equal
 
 import tinygrad_lite as tg
 from tinygrad_lite import Value
-from tinygrad_lite.core import topological_order
+from tinygrad_lite.core.graph import topological_order
 
 
 def counting_identity(calls):

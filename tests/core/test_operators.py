@@ -9,7 +9,8 @@ import pytest
 
 import tinygrad_lite as tg
 from tinygrad_lite import Value, nn
-from tinygrad_lite.core import Interpreter, Primitive
+from tinygrad_lite.core import Primitive
+from tinygrad_lite.core.interpreters import Interpreter
 from tinygrad_lite.ops.registry import PRIMITIVES
 
 BINARY = {

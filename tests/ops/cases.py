@@ -224,6 +224,7 @@ def _scatter(rng):
     return operands, {"templates": tuple(templates), "shape": (3, 4), "dtype": np.dtype(float)}
 
 
+@case("conv2d", np.matmul)
 @case("matmul", np.matmul)
 def _matmul(rng):
     n, k, m = some_shape(rng, 3)

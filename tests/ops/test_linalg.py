@@ -118,7 +118,7 @@ def test_singular_vectors_of_a_zero_singular_value_refuse_a_gradient():
 def test_einsum_contracts_in_a_cheap_order_through_matmul():
     matrix, vector = Value(np.ones((30, 30))), Value(np.ones(30))
     out = np.einsum("...ij,jk,kl,l->...i", matrix, matrix, matrix, vector)
-    nodes = [node for node in tg.core.topological_order(out.node) if node.inputs]
+    nodes = [node for node in tg.core.graph.topological_order(out.node) if node.inputs]
     assert [node.out.size for node in nodes if node.op.name == "matmul"] == [30, 30, 30]
     close(out, np.full(30, 30**3))
 

@@ -6,7 +6,7 @@ import pytest
 import tinygrad_lite as tg
 from tests.ops.helpers import close, slopes
 from tinygrad_lite import Value
-from tinygrad_lite.core import Interpreter
+from tinygrad_lite.core.interpreters import Interpreter
 
 
 def test_a_gradient_has_its_inputs_shape_not_the_broadcast_one():

@@ -9,21 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tinygrad_lite.chain.naming import Layer, Names
-from tinygrad_lite.core import (
-    Array,
-    MaskedPass,
-    Node,
-    Recording,
-    Value,
-    backpropagate,
-    is_tracked,
-    seed_for,
-    topological_order,
-    unwrapped,
-    value_of,
-)
-from tinygrad_lite.core.graph import dense, quick_pass
+from tinygrad_lite.core import Array, Node, Value, is_tracked, unwrapped
+from tinygrad_lite.core.graph import backpropagate, dense, quick_pass, topological_order
+from tinygrad_lite.core.masks import MaskedPass
+from tinygrad_lite.core.value import seed_for, value_of
 from tinygrad_lite.nn.module import Module
+from tinygrad_lite.recording import Recording
 
 
 @dataclass(eq=False, slots=True, repr=False)

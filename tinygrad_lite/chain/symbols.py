@@ -14,12 +14,12 @@ import numpy as np
 from tinygrad_lite.chain import terms
 from tinygrad_lite.chain.naming import is_rows_of
 from tinygrad_lite.chain.terms import UNKNOWN, Term
-from tinygrad_lite.core import Array, Interpreter, Operand, Primitive, Value
+from tinygrad_lite.core import Array, Operand, Primitive, Value
+from tinygrad_lite.core.interpreters import Interpreter
 from tinygrad_lite.ops.arithmetic import positive
 from tinygrad_lite.ops.choices import where
 from tinygrad_lite.ops.indexing import ARRAY, getitem, scatter
 from tinygrad_lite.ops.masking import along_axis
-from tinygrad_lite.ops.products import matmul
 from tinygrad_lite.ops.shapes import broadcast_to, reshape, transpose
 
 ARITHMETIC: dict[Any, Callable[..., Term]] = {
@@ -103,7 +103,7 @@ class Writer(Interpreter):
             return write(positive, args[:1], params, data)
         if op.ufunc is np.not_equal and np.all(data):  # a guard too, as in `slope * (x != 0)`
             return as_symbol(data)
-        if op is matmul and tuple(map(np.ndim, args)) == (1, 2):  # Aᵀ·g, with g a column
+        if op.ufunc is np.matmul and tuple(map(np.ndim, args)) == (1, 2):  # Aᵀ·g, with g a column
             vector, matrix = (as_symbol(x).in_full() for x in args)
             return Symbol(terms.matmul(terms.transpose(matrix), vector), data)
         result = write(op, args, params, data)
@@ -184,7 +184,7 @@ def _outer_product(column: Symbol, row: Symbol) -> Term | None:
 
 def _structural(op: Primitive, args: list[Symbol], params: Any, shape: tuple[int, ...]) -> Term:
     parts = [arg.in_full() for arg in args]
-    if op is matmul:
+    if op.ufunc is np.matmul:
         is_column = args[0].ndim == 1 and not _is_row(parts[0])
         left = terms.transpose(parts[0]) if is_column else parts[0]
         return terms.matmul(left, parts[1], tensor=bool(shape))

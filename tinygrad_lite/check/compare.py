@@ -10,15 +10,10 @@ import numpy as np
 from tinygrad_lite.check.function import Element, epsilon_of, numbers_of
 from tinygrad_lite.check.report import difference, listed
 from tinygrad_lite.check.slips import path_slip, pattern_slip, shape_slip
-from tinygrad_lite.core import (
-    Array,
-    MaskedPass,
-    Node,
-    Value,
-    backpropagate,
-    seed_for,
-    topological_order,
-)
+from tinygrad_lite.core import Array, Node, Value
+from tinygrad_lite.core.graph import backpropagate, topological_order
+from tinygrad_lite.core.masks import MaskedPass
+from tinygrad_lite.core.value import seed_for
 from tinygrad_lite.nn.module import Module
 
 

@@ -13,19 +13,16 @@ import numpy as np
 
 from tinygrad_lite.core import (
     Array,
-    MaskedPass,
     Node,
     Primitive,
-    Recording,
     Value,
     as_operand,
-    backpropagate,
     is_tracked,
     private_copy,
-    topological_order,
     unwrapped,
 )
-from tinygrad_lite.core.graph import quick_pass
+from tinygrad_lite.core.graph import backpropagate, quick_pass, topological_order
+from tinygrad_lite.core.masks import MaskedPass
 from tinygrad_lite.journal import Journal
 from tinygrad_lite.nn.module import Module
 from tinygrad_lite.ops.arithmetic import cast
@@ -77,7 +74,8 @@ class Tested:
     @contextmanager
     def at(self, point: Array) -> Iterator[Any]:
         """The function's output, with the inputs set to `point` for the length of the block."""
-        with Recording(True), Sandbox() as sandbox, np.errstate(all="ignore"):
+        with Sandbox() as sandbox, np.errstate(all="ignore"):
+            sandbox.recording = True
             try:
                 for item, span in zip(self.inputs, self.spans, strict=True):
                     unwrapped(item.leaf)  # which the sandbox notes
@@ -244,15 +242,20 @@ class Sandbox(Journal):
     work = 0.0  # in operations on small arrays
 
     def read(self, owner: Any, attribute: str) -> Any:
-        if attribute == "out":  # `v.data *= 2` changes a leaf, and is seen only as a read
+        # `v.data *= 2` changes a leaf, and is seen only as a read.
+        if (
+            attribute == "out"
+            and owner.serial < self.start
+            and (id(owner), "loan") not in self.entries
+        ):
             self.note(owner, "out")
             self.note(owner, "loan")
-        return super().read(owner, attribute)
+        return self.outer.read(owner, attribute)
 
     def apply(self, op: Primitive, args: tuple[Any, ...], params: dict[str, Any]) -> Any:
         if op is cast and params["dtype"].kind == "f":  # float32 would round the step away
             params = {"dtype": np.dtype(np.float64)}
-        out = super().apply(op, args, params)
+        out = self.outer.apply(op, args, params)
         self.work += 1 + np.size(out[0] if type(out) is tuple else out) / 500
         return out
 

@@ -10,17 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from tinygrad_lite.core import (
-    Array,
-    Interpreter,
-    MaskedPass,
-    Node,
-    Primitive,
-    backpropagate,
-    next_serial,
-)
-from tinygrad_lite.core.graph import dense, holds_nan
-from tinygrad_lite.core.interpreters import users_frame
+from tinygrad_lite.core import Array, Node, Primitive
+from tinygrad_lite.core.graph import backpropagate, dense, holds_nan, next_serial
+from tinygrad_lite.core.interpreters import Interpreter, users_frame
+from tinygrad_lite.core.masks import MaskedPass
 
 MOST_PLACES = 1_000_000  # remembered at a time, so that a long training run does not fill memory
 _RULES = inspect.unwrap(backpropagate).__code__

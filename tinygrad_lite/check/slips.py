@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from tinygrad_lite.core import Array, MaskedPass, Node, backpropagate
-from tinygrad_lite.core.graph import dense, unbroadcast
+from tinygrad_lite.core import Array, Node
+from tinygrad_lite.core.graph import backpropagate, dense, unbroadcast
+from tinygrad_lite.core.masks import MaskedPass
 from tinygrad_lite.ops.indexing import fill, getitem
-from tinygrad_lite.ops.products import matmul
 
 NOT_SUMMED = "a broadcast is not summed: an input that was used many times gets the sum of its uses"
 OVERWRITTEN = "repeated indices overwrite one another: add them up with np.add.at"
@@ -151,7 +151,11 @@ def _slipped_shares(node: Node, position: int, grad: Array) -> Iterator[tuple[st
         overwritten = np.zeros(shape)
         overwritten[fill(node.params["template"], iter(args[1:]))] = grad
         yield OVERWRITTEN, overwritten
-    if op is matmul and args[1 - position].ndim == 2 and len(set(args[1 - position].shape)) == 1:
+    if (
+        op.ufunc is np.matmul
+        and args[1 - position].ndim == 2
+        and len(set(args[1 - position].shape)) == 1
+    ):
         turned = tuple(arg if at == position else arg.T for at, arg in enumerate(args))
         yield "the other factor is transposed wrongly", _share(node, position, grad, turned)
     if not op.variadic and shape != node.out.shape and stretches(shape, node.out.shape):

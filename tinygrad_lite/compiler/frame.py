@@ -13,8 +13,8 @@ import numpy as np
 from tinygrad_lite.compiler.program import Cell, JitError, Program, Result, Variable, fingerprint
 from tinygrad_lite.compiler.snapshot import Snapshot
 from tinygrad_lite.compiler.source import Namespace, as_tuple, indent
-from tinygrad_lite.core import Node, Primitive, Value, value_of
-from tinygrad_lite.core.value import record
+from tinygrad_lite.core import Node, Primitive, Value
+from tinygrad_lite.core.value import record, value_of
 from tinygrad_lite.trees import flatten, unflatten
 
 MISS = object()  # what a program returns for a call that it was not traced for

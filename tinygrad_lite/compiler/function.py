@@ -24,7 +24,9 @@ from tinygrad_lite.compiler.program import JitError, Program
 from tinygrad_lite.compiler.snapshot import Snapshot
 from tinygrad_lite.compiler.tracer import AlsoCaptured, trace
 from tinygrad_lite.compiler.verify import run_checked
-from tinygrad_lite.core import EAGER, Recording, Value, current
+from tinygrad_lite.core import Value, current
+from tinygrad_lite.core.interpreters import EAGER
+from tinygrad_lite.recording import Recording
 from tinygrad_lite.trees import flatten
 
 MAX_PROGRAMS = 32
@@ -64,11 +66,11 @@ class Compiled:
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         interpreter, quick = current(), self._quick
         recording = interpreter.recording
-        while type(interpreter) is Recording:
+        while interpreter is not EAGER:
+            if type(interpreter) is not Recording:
+                # Another trace, trace_nan or tg.grad is under way, and must see every operation.
+                return self.function(*args, **kwargs)
             interpreter = interpreter.outer
-        if interpreter is not EAGER:
-            # Another trace, trace_nan or tg.grad is under way, and must see every operation.
-            return self.function(*args, **kwargs)
         if quick is not None and quick.recording is recording and not kwargs:
             result = _QUIET.copy().run(quick.run, args)
             if result is not MISS:

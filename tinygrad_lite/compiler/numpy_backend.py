@@ -6,15 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from tinygrad_lite.compiler.expressions import (
-    SIGNS,
-    forward_call,
-    loop_dtypes,
-)
+from tinygrad_lite.compiler.expressions import SIGNS, forward_call, loop_dtypes
 from tinygrad_lite.compiler.frame import Body
 from tinygrad_lite.compiler.program import Program, Variable
 from tinygrad_lite.compiler.source import Namespace, as_tuple
-from tinygrad_lite.ops.products import matmul
 
 SMALL = 4096  # below this many elements, the cost of a call matters more than its arithmetic
 
@@ -149,7 +144,7 @@ class Emitter:
     def array_call(self, node: Variable) -> str:
         """A call that lacks its closing bracket, so that `out` can follow."""
         names, first = self.names, node.args[0]
-        if node.op is matmul:
+        if node.op.ufunc is np.matmul:
             left, right = map(self.refer, node.args)
             quick = all(len(a.shape) <= 2 and a.dtype == node.dtype for a in node.args)
             scales = any(math.prod(a.shape) == 1 for a in node.args)  # `dot` would make 0·∞ zero

@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from tinygrad_lite.core import PYTHON_NUMBERS, Array, Node, Primitive, Value
+from tinygrad_lite.core import Array, Node, Primitive, Value
+from tinygrad_lite.core.convert import PYTHON_NUMBERS
 
 
 class JitError(RuntimeError):

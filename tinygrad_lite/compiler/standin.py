@@ -8,7 +8,8 @@ from typing import Any, NoReturn
 import numpy as np
 
 from tinygrad_lite.compiler.program import JitError, Variable
-from tinygrad_lite.core import PYTHON_NUMBERS, Array, Operand
+from tinygrad_lite.core import Array, Operand
+from tinygrad_lite.core.convert import PYTHON_NUMBERS
 
 _BRANCH = "Choose with np.where in place of `if`, and loop a fixed number of times."
 _INDEX = (

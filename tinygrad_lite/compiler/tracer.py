@@ -21,20 +21,19 @@ from tinygrad_lite.compiler.program import (
 )
 from tinygrad_lite.compiler.standin import StandIn, escaped
 from tinygrad_lite.core import (
-    PYTHON_NUMBERS,
     Array,
-    Interpreter,
     Node,
     Primitive,
     Value,
     as_operand,
     current,
-    next_serial,
     private_copy,
-    topological_order,
     unwrapped,
-    value_of,
 )
+from tinygrad_lite.core.convert import PYTHON_NUMBERS
+from tinygrad_lite.core.graph import next_serial, topological_order
+from tinygrad_lite.core.interpreters import Interpreter
+from tinygrad_lite.core.value import value_of
 from tinygrad_lite.ops.indexing import getitem
 from tinygrad_lite.ops.random import uniform
 from tinygrad_lite.ops.windows import fold

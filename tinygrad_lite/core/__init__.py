@@ -11,20 +11,19 @@ dispatch.py      the table that they look in
 convert.py       what callers may pass in
 masks.py         the backward pass again, for when 0 × ∞ has made a NaN
 interpreters.py  the stack through which `no_grad`, `jit` and other tools watch the engine
+
+The names below are all that it takes to declare an operation or to read a graph.
 """
 
-from tinygrad_lite.core.convert import PYTHON_NUMBERS, Array, as_operand, private_copy
-from tinygrad_lite.core.dispatch import IMPLEMENTATIONS, Function, implements
-from tinygrad_lite.core.graph import Node, Totals, backpropagate, next_serial, topological_order
-from tinygrad_lite.core.interpreters import EAGER, Interpreter, Recording, current, no_grad
-from tinygrad_lite.core.masks import MaskedPass
+from tinygrad_lite.core.convert import Array, as_operand, private_copy
+from tinygrad_lite.core.dispatch import implements
+from tinygrad_lite.core.graph import Node
+from tinygrad_lite.core.interpreters import current
 from tinygrad_lite.core.operand import Axis, Operand
 from tinygrad_lite.core.primitive import Primitive, Rule
-from tinygrad_lite.core.value import Value, is_tracked, seed_for, unwrapped, value_of
+from tinygrad_lite.core.value import Value, is_tracked, unwrapped
 
 __all__ = [
-    "EAGER", "IMPLEMENTATIONS", "PYTHON_NUMBERS", "Array", "Axis", "Function", "Interpreter",
-    "MaskedPass", "Node", "Operand", "Primitive", "Recording", "Rule", "Totals", "Value",
-    "as_operand", "backpropagate", "current", "implements", "is_tracked", "next_serial", "no_grad",
-    "private_copy", "seed_for", "topological_order", "unwrapped", "value_of",
+    "Array", "Axis", "Node", "Operand", "Primitive", "Rule", "Value", "as_operand", "current",
+    "implements", "is_tracked", "private_copy", "unwrapped",
 ]  # fmt: skip

@@ -101,7 +101,7 @@ def send_back(node: Node, grad: Array, totals: Totals, positions: Sequence[int])
     for position in positions:
         if shares:
             share = shares[position]
-        elif len(args) == 2 and not node.params:  # the same as below, in half the time
+        elif len(args) == 2 and not node.params:  # the same as below, but quicker
             share = op.rules[position](grad, node.out, args[0], args[1])
         else:
             share = op.rules[position](grad, node.out, *args, **node.params)

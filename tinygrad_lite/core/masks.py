@@ -70,7 +70,7 @@ def either(used: Any, other: Any) -> Any:
 
 def as_mask(numbers: Array) -> Array:
     """Where `numbers` are not 0, or just True if that is known to be everywhere."""
-    if numbers is True:
+    if numbers is True or (type(numbers) in (int, float) and numbers):
         return True
     if isinstance(numbers, (float, int)) or numbers.dtype != bool:
         numbers = np.not_equal(numbers, 0)

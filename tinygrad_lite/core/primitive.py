@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from tinygrad_lite.core.convert import Array, as_operand, private_copy
+from tinygrad_lite.core.graph import Node
 from tinygrad_lite.core.interpreters import current
 from tinygrad_lite.core.operand import Operand
 from tinygrad_lite.core.value import Value, record, unwrapped
@@ -62,19 +63,21 @@ class Primitive:
 
         # 1. Take the numbers out of each Value, and note which inputs will need a gradient.
         args: list[Array] = []
-        inputs, tracked_at, arrays_at = [], [], []
+        inputs: list[Node | None] = []
+        tracked_at, arrays_at = [], []
         for operand in operands:
-            position, node = len(args), None
+            position = len(args)
             if not isinstance(operand, _READY):
                 operand = as_operand(operand, self.name)  # a list of Values becomes one
                 arrays_at.append(position)
             if isinstance(operand, Value):
-                node = operand.node
-                operand = node.out if interpreter.plain and not node.loan else unwrapped(operand)
+                inputs.append(node := operand.node)
+                args.append(node.out if interpreter.plain and not node.loan else unwrapped(operand))
                 if node.tracked and (position in self.differentiable_at or self.variadic):
                     tracked_at.append(position)
-            inputs.append(node)
-            args.append(operand)
+            else:
+                inputs.append(None)
+                args.append(operand)
         recording = tracked_at and interpreter.recording
         if recording and (arrays_at or params):  # the caller may write to its own arrays later
             for position in arrays_at:

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from numpy.typing import DTypeLike, NDArray
 
 NO_PARAMS: dict[str, Any] = {}
-_blank = object.__new__
+_allocate = object.__new__
 _accumulating = threading.Lock()  # two threads that add to one leaf must not lose a gradient
 
 
@@ -293,7 +293,7 @@ def record(
     args: tuple[Array, ...] = (), params: dict[str, Any] = NO_PARAMS,
 ) -> Value:  # fmt: skip
     """A new Node, and a Value for it. Every Node is made here."""
-    value = _blank(Value)
+    value = _allocate(Value)
     value.node = node = Node()
     node.out, node.op, node.params = out, op, params
     node.inputs, node.tracked_at, node.args = inputs, tracked_at, args
@@ -304,7 +304,7 @@ def record(
 
 def value_of(node: Node, kind: type[Value] = Value) -> Value:
     """A new handle on `node`."""
-    value = _blank(kind)
+    value = _allocate(kind)
     value.node = node
     return value
 

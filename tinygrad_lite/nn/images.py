@@ -11,6 +11,7 @@ from tinygrad_lite.core import Array, Value
 from tinygrad_lite.nn.arguments import float_type, floats, title, whole
 from tinygrad_lite.nn.layers import weight_and_bias
 from tinygrad_lite.nn.module import Module
+from tinygrad_lite.ops.products import filtered
 from tinygrad_lite.ops.windows import Padding, Pair, unfold, window_max
 
 Size = int | Sequence[int]
@@ -107,7 +108,7 @@ class Conv2d(_Sliding):
     def _combine(self, windows: Array) -> Array:
         channels, places, *positions = windows.shape
         columns = windows.reshape(channels * places, math.prod(positions))
-        out = self.weight.reshape(self.out_channels, -1) @ columns
+        out = filtered(self.weight.reshape(self.out_channels, -1), columns)
         if self.bias is not None:
             out = out + self.bias.reshape(-1, 1)
         return out.reshape(self.out_channels, *positions)

@@ -60,8 +60,9 @@ def _largest(dtype: Any, sign: int) -> Any:
 
 def _sigmoid(x: Array) -> Array:
     small = np.exp(-abs(x))  # 1/(1 + e⁻ˣ) on the right, eˣ/(1 + eˣ) on the left
-    top = (1 if x >= 0 else small) if type(x) is np.float64 else np.maximum(small, x >= 0)
-    return top / (1 + small)
+    if type(x) is np.float64:
+        return (1 if x >= 0 else small) / (1 + small)
+    return np.maximum(small, x >= 0) / (1 + small)
 
 
 def _leaky_rule(grad: Array, out: Array, x: Array, slope: Array) -> Array:

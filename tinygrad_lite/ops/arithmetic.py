@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from tinygrad_lite.core import PYTHON_NUMBERS, Array, Primitive, as_operand, implements, is_tracked
+from tinygrad_lite.core import Array, Primitive, as_operand, implements, is_tracked
+from tinygrad_lite.core.convert import PYTHON_NUMBERS
 from tinygrad_lite.ops.masking import beside_constant, picked, scaled, unchanged, weighted
 from tinygrad_lite.ops.registry import declare, elementwise
 

@@ -36,14 +36,13 @@ def unchanged(rule: Rule, grad: Array, used: Array, node: Node, at: int) -> Mask
 
 
 def beside_constant(*moves: Callable[[Array], Array] | None) -> Masking:
-    """Of two inputs, one may be a constant that makes the other flat, as 0 does in a product.
+    """Of two inputs, one may be a constant that makes the other flat, as 0 does in a power.
 
     `moves[at](constant)` is 0 where that happens to the input at this position.
     """
 
     def masking(rule: Rule, grad: Array, used: Array, node: Node, at: int) -> Masked:
-        test = moves[at]
-        if test and len(node.tracked_at) == 1:
+        if (test := moves[at]) and len(node.tracked_at) == 1:
             used = both(used, test(node.args[1 - at]))
         return pointwise(rule, grad, used, node, at)
 
@@ -53,11 +52,11 @@ def beside_constant(*moves: Callable[[Array], Array] | None) -> Masking:
 def scaled(rule: Rule, grad: Array, used: Array, node: Node, at: int) -> Masked:
     """A product, in which a constant factor of 0 leaves the other factor out."""
     factor = node.args[1 - at]
-    if len(node.tracked_at) == 1:
-        if type(factor) in (int, float) and 0 < abs(factor) < np.inf:
-            return rule(grad), used  # no NaN can come of it
-        used = both(used, factor)
-    return pointwise(rule, grad, used, node, at)
+    if type(factor) in (int, float) and 0 < abs(factor) < np.inf:
+        return rule(grad), used  # no NaN can come of it
+    return pointwise(
+        rule, grad, both(used, factor) if len(node.tracked_at) == 1 else used, node, at
+    )
 
 
 def routed(rule: Rule, grad: Array, used: Array, node: Node, at: int) -> Masked:
@@ -66,8 +65,8 @@ def routed(rule: Rule, grad: Array, used: Array, node: Node, at: int) -> Masked:
 
 
 def picked(rule: Rule, grad: Array, used: Array, node: Node, at: int) -> Masked:
-    """Like `routed`, but some elements get nothing."""
-    return rule(grad), through_rule(used, node, at)
+    """Like `routed`, but some elements get nothing. A leaf has no use for a mask."""
+    return rule(grad), not node.inputs[at].inputs or through_rule(used, node, at)
 
 
 def weighted(rule: Rule, grad: Array, used: Array, node: Node, at: int) -> Masked:

@@ -91,6 +91,10 @@ matmul = declare(
     letter="X",
 )
 implements(np.matmul, np.linalg.matmul)(matmul)
+# A convolution's product. Like `linear`, it spares large images the search for lines of zeros.
+filtered = declare(
+    "conv2d", operator.matmul, *matmul.rules, masking=product_masking, ufunc=np.matmul, letter="X"
+)
 
 
 @functools.lru_cache(maxsize=16)

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from tinygrad_lite.core import IMPLEMENTATIONS, Array, as_operand, implements
+from tinygrad_lite.core import Array, as_operand, implements
+from tinygrad_lite.core.dispatch import IMPLEMENTATIONS
 from tinygrad_lite.ops import arithmetic, choices, elementary, logic  # noqa: F401
 
 

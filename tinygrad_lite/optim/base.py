@@ -58,7 +58,7 @@ class Optimizer:
         interpreter = current()
         read, write = interpreter.read, interpreter.write
         lr = read(self, "_lr")
-        if interpreter.plain and step_as_one(self, lr):
+        if interpreter.plain and vars(self.state[0]) and step_as_one(self, lr):
             return
         changes: list[tuple[Any, str, Any]] = []
         for param, state in zip(self.params, self.state):  # noqa: B905  (a keyword slows it)

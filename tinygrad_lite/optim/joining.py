@@ -9,7 +9,8 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from tinygrad_lite.core import Function, current, unwrapped
+from tinygrad_lite.core import current, unwrapped
+from tinygrad_lite.core.dispatch import Function
 
 # Beyond this many elements in an average parameter, joining them costs more than it saves.
 _SMALL = 4096
@@ -39,7 +40,7 @@ def step_as_one(optimizer: Any, lr: float) -> bool:
     On a small array a NumPy call costs the same whatever the size, and Adam makes 15 of them.
     """
     update, write = optimizer.update, current().write
-    if not vars(optimizer.state[0]) or not hasattr(update, "elementwise"):
+    if not hasattr(update, "elementwise"):
         return False
     nodes = [param.node for param in optimizer.params]
     grads = [node.grad for node in nodes if node.tracked and node.grad is not None]

@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from tinygrad_lite.core import Array, no_grad
+from tinygrad_lite.core import Array
 from tinygrad_lite.nn.arguments import whole
 from tinygrad_lite.nn.module import Module
 from tinygrad_lite.nn.utils import clip_grad_norm_
 from tinygrad_lite.optim import Optimizer
+from tinygrad_lite.recording import no_grad
 from tinygrad_lite.training.data import as_columns, batch_starts, generator_for, refuse_non_finite
 from tinygrad_lite.training.history import History
 from tinygrad_lite.training.snapshots import Snapshots, in_mode, is_finite

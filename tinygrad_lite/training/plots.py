@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from tinygrad_lite.core import Array, no_grad
+from tinygrad_lite.core import Array
 from tinygrad_lite.nn.losses import made_by
 from tinygrad_lite.ops.products import linear
+from tinygrad_lite.recording import no_grad
 from tinygrad_lite.training.data import as_array, as_columns, refuse_non_finite
 from tinygrad_lite.training.snapshots import in_mode
 

@@ -9,17 +9,16 @@ import numpy as np
 from tinygrad_lite.core import (
     Array,
     Node,
-    Recording,
     Value,
     as_operand,
     current,
     is_tracked,
-    next_serial,
     private_copy,
-    topological_order,
     unwrapped,
 )
+from tinygrad_lite.core.graph import next_serial, topological_order
 from tinygrad_lite.ops.tables import refuse_reordered
+from tinygrad_lite.recording import Recording
 from tinygrad_lite.trees import flatten, unflatten
 
 Argnums = int | tuple[int, ...]

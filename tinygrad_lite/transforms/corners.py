@@ -11,21 +11,16 @@ from typing import Any
 
 import numpy as np
 
-from tinygrad_lite.core import (
-    Array,
-    MaskedPass,
-    Node,
-    Operand,
+from tinygrad_lite.core import Array, Node, Operand, Value, current, is_tracked
+from tinygrad_lite.core.graph import (
     Totals,
-    Value,
     backpropagate,
-    current,
-    is_tracked,
     next_serial,
+    nodes_between,
     topological_order,
-    value_of,
 )
-from tinygrad_lite.core.graph import nodes_between
+from tinygrad_lite.core.masks import MaskedPass
+from tinygrad_lite.core.value import value_of
 from tinygrad_lite.ops.arithmetic import multiply, power
 from tinygrad_lite.ops.elementary import square
 from tinygrad_lite.ops.logic import unknown
@@ -118,4 +113,4 @@ def _undefined_slopes(lengths: list[Node], totals: Totals) -> dict[Node, Value]:
 
 def irregular(size: int) -> Array:
     """Weights from 1 to 3, with so little pattern that no sum of them cancels by chance."""
-    return 2 + np.sin(np.arange(size, dtype=float) ** 2)
+    return np.resize(2 + np.sin(np.arange(min(size, 997), dtype=float) ** 2), size)

@@ -6,19 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from tinygrad_lite.core import (
-    Array,
-    MaskedPass,
-    Recording,
-    Value,
+from tinygrad_lite.core import Array, Value, is_tracked, unwrapped
+from tinygrad_lite.core.graph import (
     backpropagate,
-    is_tracked,
+    holds_nan,
+    nodes_between,
+    quick_pass,
     topological_order,
-    unwrapped,
 )
-from tinygrad_lite.core.graph import holds_nan, nodes_between, quick_pass
-from tinygrad_lite.core.masks import report_nan
+from tinygrad_lite.core.masks import MaskedPass, report_nan
 from tinygrad_lite.ops.shapes import flattened
+from tinygrad_lite.recording import Recording
 from tinygrad_lite.transforms.call import Call
 from tinygrad_lite.transforms.corners import irregular, recorded_pass
 from tinygrad_lite.transforms.gradients import as_values

@@ -19,7 +19,6 @@ from tinygrad_lite.compiler.numba_backend.toolchain import MAX_OPERANDS
 from tinygrad_lite.compiler.program import Program, Variable
 from tinygrad_lite.ops.arithmetic import cast
 from tinygrad_lite.ops.indexing import ARRAY, getitem, scatter
-from tinygrad_lite.ops.products import matmul
 from tinygrad_lite.ops.shapes import broadcast_to
 
 MAX_FUSED = 48  # Numba's compile time grows faster than a function's length
@@ -97,7 +96,7 @@ class Schedule:
             self.add_view(node)
         elif can_loop(node):
             self.add_to_loop(node)
-        elif node.op is matmul and _suits_blas(node):
+        elif node.op.ufunc is np.matmul and _suits_blas(node):
             inputs = [self.for_blas(arg, side, node.dtype) for side, arg in enumerate(node.args)]
             self.append(Step("product", [node], inputs))
         elif node.op in (getitem, scatter) and _moves_rows(node):
@@ -142,7 +141,7 @@ class Schedule:
             touched = {part for part in touched if part.constant is None or part.shape}
             if len(loop.nodes) < MAX_FUSED and len(touched) <= MAX_OPERANDS - 2:
                 loop.nodes.append(node)
-                loop.inputs += args
+                loop.inputs.extend(args)
                 loop.touched, self.position[node] = touched, at
                 return
         self.append(Step("loop", [node], list(args), shape, {node, *args}))
