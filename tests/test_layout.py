@@ -85,7 +85,7 @@ def test_no_files_import_each_other_in_a_circle():
 
 
 def test_no_private_name_of_the_core_is_used_outside_it():
-    names = {node.attr for _, node in nodes_in(CORE, ast.Attribute)}
+    names = {node.attr for _, node in nodes_in(CORE, ast.Attribute)} - {"_getframe"}  # of sys
     names |= {node.name for _, node in nodes_in(CORE, ast.FunctionDef)}
     names |= {node.id for _, node in nodes_in(CORE, ast.Name)}
     private = re.compile(

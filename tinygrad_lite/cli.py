@@ -68,7 +68,7 @@ def _explain(options: argparse.Namespace) -> str:
     for path in options.output:
         if path.suffix.lower() not in PICTURES + DERIVATIONS:
             raise ValueError(f"-o {path}: end the name with {', '.join(PICTURES + DERIVATIONS)}")
-        if options.file != "-" and path.exists() and path.samefile(options.file):
+        if path.exists() and _is_source(path, options.file):
             raise ValueError(f"-o {path} would overwrite the formulas. Choose another name.")
     try:
         if options.file == "-":
@@ -90,6 +90,13 @@ def _explain(options: argparse.Namespace) -> str:
             layout = _chosen(options, "direction", "dpi", "max_nodes")
             tg.draw(formulas.output, wrt or None, **shared, **layout).save(path)
     return story.latex() if options.latex else str(story)
+
+
+def _is_source(path: Path, file: str) -> bool:
+    try:
+        return os.path.samestat(path.stat(), os.stat(sys.stdin.fileno() if file == "-" else file))
+    except (OSError, AttributeError):  # it is missing, which reading it will say, or is no file
+        return False
 
 
 def _chosen(options: argparse.Namespace, *names: str) -> dict[str, Any]:

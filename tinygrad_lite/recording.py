@@ -18,6 +18,7 @@ class Recording(Interpreter):
     def __enter__(self) -> Self:
         super().__enter__()
         self.recording, self.plain = self._wanted, self.outer.plain
+        self.write = self.outer.write  # type: ignore[method-assign]  # see `write_all`
         return self
 
 

@@ -271,16 +271,16 @@ def test_check_passes_a_true_step_and_applies_it_once(jit):
     assert_same(snapshot(run), snapshot(eager))
 
 
-def test_check_catches_state_beyond_reach(jit, tmp_path):
-    path, w = str(tmp_path / "rate"), Value(1.0)
+def test_check_catches_a_library_that_was_patched_between_calls(jit, monkeypatch):
+    w = Value(1.0)
 
     def step():
-        w.data = w.detach() * np.loadtxt(path)
+        w.data = w.detach() * np.e
 
     checked = jit(step, check=True)
-    np.savetxt(path, [2.0])
+    monkeypatch.setattr(np, "e", 2.0)
     checked()
-    np.savetxt(path, [3.0])
+    monkeypatch.setattr(np, "e", 3.0)
     with pytest.raises(tg.JitError, match="run eagerly"):
         checked()
     assert w.item() == 2

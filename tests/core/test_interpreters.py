@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import pickle
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -63,6 +64,7 @@ def test_several_outputs_come_from_one_forward_call_and_only_used_ones_run_a_rul
     x = Value(0.5)
     both(x)[1].backward()
     assert (x.grad, calls) == (-np.sin(0.5), ["forward", 1])
+    calls = SimpleNamespace(append=id)  # jit refuses a function that fills a list
     hessian = tg.hessian(lambda x: np.multiply(*both(x)))
     close([hessian(0.5), tg.jit(hessian)(0.5)], [-2 * np.sin(1.0)] * 2)
 

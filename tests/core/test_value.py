@@ -246,7 +246,9 @@ def test_a_copy_of_a_deep_graphs_output_holds_data_without_history(duplicate):
     for _ in range(5000):
         y = y + 1
     twin = duplicate(y)
-    assert (twin.data, type(twin.data), twin.requires_grad) == (5000, np.float64, False)
+    assert (twin.data, type(twin.data)) == (5000, np.float64)
+    with pytest.raises(RuntimeError, match=r"copied.*\.detach\(\)"):
+        twin.backward()
 
 
 def test_a_deep_copy_keeps_attributes_and_shared_parameters():

@@ -76,12 +76,12 @@ def _draw_fold(rng):
     return [numbers(rng, windows.shape)], {"shape": shape, **geometry}
 
 
-@case("window_max", lambda windows: windows.max(1))
+@case("window_max", lambda windows, inside: windows.max(1))
 def _draw_window_max(rng):
-    return [rng.permutation(24).reshape(2, 3, 2, 1, 2) / 10], {}
+    return [rng.permutation(24).reshape(2, 3, 2, 1, 2) / 10, np.True_], {}
 
 
-@case("first_winners", lambda windows, peak: np.eye(3, dtype=bool)[windows.argmax(1)].mT)
+@case("first_winners", lambda windows, peak, inside: np.eye(3, dtype=bool)[windows.argmax(1)].mT)
 def _draw_first_winners(rng):
     windows = rng.integers(0, 2, (2, 3, 4)).astype(float)
-    return [windows, windows.max(1)], {}
+    return [windows, windows.max(1), np.True_], {}

@@ -84,7 +84,7 @@ def test_a_state_that_does_not_fit_names_every_fault_and_changes_nothing():
         model.load_state_dict(state)
     np.testing.assert_equal(model.state_dict(), before)
     del state["0.bias"]
-    assert model.load_state_dict(state, strict=False) == ["0.bias", "2.weight"]
+    assert model.load_state_dict(state, strict=False).missing_keys == ["0.bias", "2.weight"]
     assert not model[0].weight.data.any()
 
 
@@ -95,7 +95,9 @@ def test_a_copy_keeps_names_and_gradients_but_no_history_or_storage():
     model.last.backward()
     twin = copy.deepcopy(model)
     assert twin.weight.name == "W"
-    assert twin.last.item() == model.last.item() and not twin.last.requires_grad
+    assert twin.last.item() == model.last.item()
+    with pytest.raises(RuntimeError, match="copied"):
+        twin.last.backward()
     twin.weight.grad[...] += 1
     twin.weight.data[...] = 0
     assert model.weight.grad.tolist() == [[1, 1]] and twin.weight.grad.tolist() == [[2, 2]]

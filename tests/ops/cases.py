@@ -301,8 +301,9 @@ def _minors(a):
     return np.stack(signed, -1).reshape(a.shape)
 
 
-for _name in ("inv", "det", "slogdet", "cholesky", "eigh"):
+for _name in ("inv", "det", "slogdet", "cholesky"):
     case(_name, getattr(np.linalg, _name))(matrices)
+case("eigh", np.linalg.eigh)(lambda rng: (matrices(rng)[0], {"UPLO": pick(rng, "LU")}))
 case("cofactors", _minors)(matrices)
 
 

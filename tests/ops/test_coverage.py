@@ -132,13 +132,15 @@ def test_every_supported_function_has_a_recipe():
     used = {eval(name, {"np": np}) for name in written if name.startswith("np.")}
     used |= {name.replace("special.", "scipy.special.").removeprefix("tg.") for name in written}
     untested = set(IMPLEMENTATIONS) - used - {*NOT_NUMBERS, np.empty_like, np.copyto}
-    names = {name_of(function) for function in untested} - {"_operator.getitem"}
+    names = {name_of(function) for function in untested}
     operators = {
         f"np.{name}"
         for name in ("less", "greater", "less_equal", "greater_equal", "equal", "not_equal")
     }
     assert {
-        name for name in names - operators if "." in name and not name.endswith(".outer")
+        name
+        for name in names - operators
+        if name.startswith(("np.", "scipy.")) and not name.endswith(".outer")
     } == set()
 
 

@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from tinygrad_lite.compiler.program import Cell, JitError, Program, Result, Variable, fingerprint
+from tinygrad_lite.compiler.program import JitError, Program, Result, Variable, fingerprint
 from tinygrad_lite.compiler.snapshot import Snapshot
 from tinygrad_lite.compiler.source import Namespace, as_tuple, indent
 from tinygrad_lite.core import Node, Primitive, Value
@@ -99,10 +99,10 @@ class Frame:
             "",
             *body.lines,
             "",
-            *[self.write(cell, body) for cell in self.program.writes],
+            *results,
+            *self.write_state(body),
             *[f"{self.owner(v)}.tracked = {new}" for v, new in self.program.retracked.items()],
             *self.assignments,
-            *results,
             *body.closing,
             "return result",
         ]
@@ -160,9 +160,16 @@ class Frame:
                 conditions.append(has_type(variable, cell.node, self.names))
         return lines + miss_unless(conditions)
 
-    def write(self, cell: Cell, body: Body) -> str:
-        new = body.outputs[cell.node] if cell.node else None
-        return f"{self.owner(cell.owner)}.{cell.attribute} = {new}"
+    def write_state(self, body: Body) -> list[str]:
+        """Python handles Ctrl-C at calls and loops, so the stores have none between them."""
+        calls, stores = [], []
+        for cell in self.program.writes:
+            new = body.outputs[cell.node] if cell.node else "None"
+            if not new.isidentifier():
+                calls.append(f"{(name := self.names.fresh('final'))} = {new}")
+                new = name
+            stores.append(f"{self.owner(cell.owner)}.{cell.attribute} = {new}")
+        return calls + stores
 
     def results(self, body: Body) -> list[str]:
         lines, leaves = [], []

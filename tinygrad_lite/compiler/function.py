@@ -19,13 +19,15 @@ import numpy as np
 
 from tinygrad_lite.compiler import numpy_backend
 from tinygrad_lite.compiler.frame import MISS, Backend, Frame
-from tinygrad_lite.compiler.guards import snapshot_of
+from tinygrad_lite.compiler.guards import Guards
 from tinygrad_lite.compiler.program import JitError, Program
 from tinygrad_lite.compiler.snapshot import Snapshot
-from tinygrad_lite.compiler.tracer import AlsoCaptured, trace
+from tinygrad_lite.compiler.tracer import AlsoCaptured, Caught, trace
 from tinygrad_lite.compiler.verify import run_checked
+from tinygrad_lite.compiler.watch import Watch
 from tinygrad_lite.core import Value, current
 from tinygrad_lite.core.interpreters import EAGER
+from tinygrad_lite.journal import Journal
 from tinygrad_lite.recording import Recording
 from tinygrad_lite.trees import flatten
 
@@ -44,6 +46,7 @@ class Entry:
     structure: Any  # how the arguments nest
     recording: bool
     guards: Snapshot
+    epsilon: float
 
 
 class Compiled:
@@ -71,34 +74,60 @@ class Compiled:
                 # Another trace, trace_nan or tg.grad is under way, and must see every operation.
                 return self.function(*args, **kwargs)
             interpreter = interpreter.outer
-        if quick is not None and quick.recording is recording and not kwargs:
-            result = _QUIET.copy().run(quick.run, args)
-            if result is not MISS:
-                return result
+        try:
+            if quick is not None and quick.recording is recording and not kwargs:
+                result = _QUIET.copy().run(quick.run, args)
+                if result is not MISS:
+                    return result
+        except JitError:
+            raise
+        except Exception:
+            return self._run_as_written(args, kwargs)
         if self.check:
             eager = functools.partial(self.function, *args, **kwargs)
-            return run_checked(eager, lambda: self._find_and_run(args, kwargs))
+            compiled = functools.partial(self._find_and_run, args, kwargs)
+            return run_checked(
+                eager, compiled, lambda: max([0, *(e.epsilon for e in self._entries)])
+            )
         return self._find_and_run(args, kwargs)
+
+    def _run_as_written(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """An operation has raised, before anything was written. The function may have a plan B."""
+        with Journal() as journal:
+            try:
+                return self.function(*args, **kwargs)
+            except BaseException:
+                journal.undo()
+                raise
 
     def _find_and_run(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         leaves, structure = flatten((args, kwargs))
         if any(isinstance(leaf, Value) and leaf.node.inputs for leaf in leaves):
             return self.function(*args, **kwargs)  # the caller's graph must go on through it
         leaves = [x[()] if type(x) is np.ndarray and not x.ndim else x for x in leaves]
-        recording = current().recording
-        for entry in self._entries:
-            if entry.structure == structure and entry.recording is recording:
+        for entry in self._candidates(leaves, structure):
+            try:
                 result = _QUIET.copy().run(entry.run, leaves)
-                if result is not MISS:
-                    self._promote(entry, len(leaves))
-                    return result
-        with _collector_paused():
-            entry = self._compile(leaves, structure)
-        self._promote(entry, len(leaves))
-        result = _QUIET.copy().run(entry.run, leaves)
-        if result is MISS:
+            except JitError:
+                raise
+            except Exception:
+                break
+            if result is not MISS:
+                self._promote(entry, len(leaves))
+                return result
+        return self._run_as_written(args, kwargs)
+
+    def _candidates(self, leaves: list[Any], structure: Any) -> Iterator[Entry]:
+        """The programs that might fit a call, and after those a new one."""
+        for entry in self._entries:
+            if entry.structure == structure and entry.recording is current().recording:
+                yield entry
+        with contextlib.suppress(Caught):
+            with _collector_paused():
+                entry = self._compile(leaves, structure)
+            self._promote(entry, len(leaves))
+            yield entry
             raise JitError("jit: the model changed while it was being traced. Call it again.")
-        return result
 
     def _promote(self, entry: Entry, count: int) -> None:
         others = [other for other in self._entries if other is not entry]
@@ -109,11 +138,12 @@ class Compiled:
     def _compile(self, leaves: list[Any], structure: Any) -> Entry:
         roots = {getattr(self.function, "__name__", "function"): self.function}
         for at, leaf in enumerate(leaves):
-            if isinstance(leaf, type) or _has_extras(leaf) or not hasattr(leaf, "__array__"):
+            if isinstance(leaf, type) or _has_extras(leaf) or not hasattr(type(leaf), "__array__"):
                 roots[f"argument {at}"] = leaf
-        before = snapshot_of(roots)
+        first, second = Guards(roots), Guards(roots)
+        before, guards = first.snapshot, second.snapshot
         try:
-            program, guards = self._trace_twice(leaves, structure, roots)
+            program = self._trace_twice(leaves, structure, first, second)
         except BaseException:
             before.restore()
             raise
@@ -128,29 +158,32 @@ class Compiled:
             # Native code cannot raise, so on bad data it hands the call to the other back end.
             in_numpy = functools.cache(lambda: frame.compile(numpy_backend.emit)[0])
             frame.names.provide(lambda arguments: in_numpy()(arguments), "in_numpy")
-        return Entry(*frame.compile(self._emit), structure, program.recording, guards)
+        return Entry(
+            *frame.compile(self._emit), structure, program.recording, guards, program.epsilon()
+        )
 
     def _trace_twice(
-        self, leaves: list[Any], structure: Any, roots: dict[str, Any]
-    ) -> tuple[Program, Snapshot]:
+        self, leaves: list[Any], structure: Any, before: Guards, after: Guards
+    ) -> Program:
         """The second trace shows whether running the function changes anything, or differs."""
         uses = Counter(leaf for leaf in leaves if isinstance(leaf, Value))
         pinned = {value for value, count in uses.items() if count > 1 or _has_extras(value)}
         try:
-            first = trace(self.function, leaves, structure, pinned)
+            first = trace(self.function, leaves, structure, pinned, Watch(before))
         except AlsoCaptured:
             pinned = set(uses)
-            first = trace(self.function, leaves, structure, pinned)
-        guards = snapshot_of(roots)
-        program = trace(self.function, leaves, structure, pinned)
-        guards.refuse_changes()
+            first = trace(self.function, leaves, structure, pinned, Watch(before))
+        for (code, is_users), scope in before.ran.items():  # a cache may hide some from now on
+            after.note_run(code, scope, is_users)
+        program = trace(self.function, leaves, structure, pinned, Watch(after, strict=True))
+        after.snapshot.refuse_changes()
         if any(a != b for a, b in itertools.zip_longest(first.outline(), program.outline())):
             raise JitError(
                 "jit: two runs of the function with the same arguments did different things. It "
                 "may use randomness, a counter or a clock, or build a model or optimiser. Do that "
                 "outside the compiled function, and pass the result as an argument."
             )
-        return program, guards
+        return program
 
     def _count_trace(self) -> None:
         self.traces += 1
@@ -206,6 +239,8 @@ def _backend(name: str) -> Backend:
             "jit: backend='numba' needs the extra `fast`. Install it with `pip install numba "
             "scipy`, or use the default back end."
         ) from error
+    if sys.modules["numba"].config.DISABLE_JIT:
+        raise JitError("jit: NUMBA_DISABLE_JIT is set. Unset it, or use the default back end.")
     return numba_backend.emit
 
 

@@ -1,254 +1,275 @@
 """Finding the Python state that a trace froze.
 
-The walk starts at the function and follows every chain of names in its code. The object at the
-end of a chain may be handed anywhere, so it is opened up: all of a container's items, and each
-attribute that any of the user's reachable code names.
+Just before a function first runs, each chain of names in its code is followed and held. The object
+at the end of a chain may be handed anywhere, so it is opened: all of a container's items are held,
+and each attribute waits until some code that names it runs.
 """
 
 import collections
 import contextlib
-import dataclasses
 import functools
+import importlib.util
 import io
 import os
 import random
 import sys
+import threading
 import types
-from collections.abc import Iterable, Iterator, ValuesView
+import weakref
+from collections.abc import Callable, Iterable, Iterator, MappingView
 from typing import Any
 
 import numpy as np
 
-from tinygrad_lite.compiler.bytecode import ANY_ATTRIBUTE, Link, reach_of
+from tinygrad_lite.compiler.bytecode import ANY_ATTRIBUTE, Chain, reads_of
 from tinygrad_lite.compiler.program import JitError
-from tinygrad_lite.compiler.snapshot import IMMUTABLE, MISSING, Snapshot, changed
+from tinygrad_lite.compiler.snapshot import IMMUTABLE, MISSING, Snapshot, changed, own_attribute
 from tinygrad_lite.compiler.standin import StandIn
 from tinygrad_lite.core import Primitive, Value
-from tinygrad_lite.nn.module import Module, is_parameter
-from tinygrad_lite.ops.random import seed
+from tinygrad_lite.nn.module import Module, holds_state, members
+from tinygrad_lite.ops.random import generator
 from tinygrad_lite.optim import Optimizer
 
 OURS = __name__.partition(".")[0]
-# Their code is not looked into. Any other package's is, since it may hold the user's settings.
-LIBRARIES = {OURS, "numpy", "scipy", "pandas", "numba", "matplotlib", "tqdm", "IPython"}
-STANDARD_LIBRARY = os.path.dirname(os.__file__)
+OUTPUT = {"logging", "warnings", "importlib", "_frozen_importlib", "tqdm", "pdb", "traceback"}
 GENERATORS = (random.Random, np.random.Generator, np.random.RandomState, np.random.BitGenerator)
-WRAPPERS = (
-    *(types.MethodType, types.BuiltinMethodType, staticmethod, classmethod, property),
-    *(functools.partial, functools.cached_property),
-)
-# Python calls any other special method without the code naming it.
-ONLY_IF_NAMED = (
-    *("__init__", "__post_init__", "__str__", "__repr__", "__getstate__", "__setstate__"),
-    "__annotate_func__",  # from Python 3.14 on; its closure holds the whole class
-)
+CONTAINERS = (list, tuple, set, frozenset, collections.deque, MappingView)
+WRAPPERS = (types.MethodType, types.BuiltinMethodType, staticmethod, classmethod, property)
+WRAPPERS += (functools.partial, functools.cached_property)  # type: ignore[assignment]
+PARTS = ("__self__", "__func__", "func", "fget", "args", "keywords")
+STATELESS = (*IMMUTABLE, io.IOBase, np.ufunc, type(np.sum))
+TRANSPARENT = (object, types.SimpleNamespace, types.ModuleType, threading.local, BaseException)
 
 
-def snapshot_of(roots: dict[str, Any]) -> Snapshot:
-    """All that `roots` can reach, apart from the state that programs read afresh."""
-    attributes: set[str] = set()
-    while True:  # a new method names new attributes, which may lead to new methods
-        known = len(attributes)
-        walk = Walk(roots, attributes)
-        if len(attributes) == known:
-            return walk.snapshot
-
-
-def _package(module: Any) -> str:
-    return str(module).partition(".")[0]
-
-
-def _is_library(module: Any) -> bool:
-    """Is the module of this name trusted? A user's own may be called `code` or `profile`."""
-    package = _package(module)
+@functools.cache
+def origin(module: Any) -> str:
+    """A library's own globals are trusted. A user's module may be called `code` or `profile`."""
+    package = str(module).partition(".")[0]
     if package not in sys.stdlib_module_names:
-        return package in LIBRARIES
+        return "library" if package in (OURS, "numpy", "scipy", "pandas", "numba") else "user"
     file = getattr(sys.modules.get(package), "__file__", None) or ""
-    return not file.endswith(".py") or file.startswith(STANDARD_LIBRARY)
+    is_standard = not file.endswith(".py") or file.startswith(os.path.dirname(os.__file__))
+    return "standard" if is_standard else "user"
 
 
-class Walk:
-    def __init__(self, roots: dict[str, Any], attributes: set[str]) -> None:
-        self.snapshot, self.attributes = Snapshot(), attributes
-        self.seen: set[int] = set()
-        self.classes: set[type] = set()
-        self.pending = [(item, path) for path, item in roots.items()]
-        for item, path in self.pending:
-            if StandIn in (type(item), isinstance(item, Value) and type(item.node.out)):
-                raise changed(path)
-            if not isinstance(item, IMMUTABLE) and id(item) not in self.seen:
-                self.seen.add(id(item))
-                self.open(item, path[-200:])
+class Guards:
+    def __init__(self, roots: dict[str, Any]) -> None:
+        self.snapshot = Snapshot()
+        self.ran: dict[tuple[types.CodeType, bool], dict[str, Any]] = {}  # each with its globals
+        self.known: set[Any] = {None}  # the code that has run, and the attributes that it names
+        self.waiting: dict[Any, list[Callable[[], Any]]] = collections.defaultdict(list)
+        self.seen: dict[int, Any] = {}
+        self.closures: set[types.CodeType] = set()  # those whose variables are accounted for
+        self.pending: list[Callable[[], Any]] = []
+        shared = {"np.random": np.random.rand, "random": random.random, "tg.seed": generator()}
+        for path, item in (shared | roots).items():
+            self.follow(item, [], path)
 
-    def is_named(self, name: str, is_callable: bool = True) -> bool:
-        """`optimizer.step()` does not name a counter `self.step`, which could not be called."""
-        if name in self.attributes or ANY_ATTRIBUTE in self.attributes:
-            return True
-        return is_callable and f"{name}()" in self.attributes
+    def note_run(self, code: types.CodeType, scope: dict[str, Any], is_users: bool) -> None:
+        if (code, is_users) in self.ran:
+            return
+        keys: set[Any] = {code}
+        self.ran[code, is_users], kind = scope, origin(scope.get("__name__"))
+        if kind != "library":
+            reads = reads_of(code)
+            keys |= reads.attributes - (set() if is_users else {ANY_ATTRIBUTE})
+            keys |= {"next"}.intersection(code.co_names)
+            self.closures.update(x for x in code.co_consts if isinstance(x, types.CodeType))
+        for name, links in reads.chains if kind == "user" else ():
+            if name in scope:
+                self.follow(self.snapshot.hold_entry(scope, name, name), links, name)
+            elif name not in (*code.co_freevars, *code.co_cellvars):  # a built-in, for now
+                self.snapshot.add(f"{name!r} not in {self.snapshot.names.bind(scope)}", name)
+        for name, links in reads.imports if kind == "user" else ():
+            with contextlib.suppress(KeyError, ImportError):
+                name = importlib.util.resolve_name(name, scope.get("__package__"))
+                self.follow(sys.modules[name], links, name)
+        self.known |= keys
+        self.pending += [action for key in keys for action in self.waiting.pop(key, ())]
+        self.catch_up()
+        if kind == "user" and set(code.co_freevars) - {"__class__"} and code not in self.closures:
+            raise _opaque(f"the closure {code.co_qualname}")
 
-    def named_attributes(self, owner: Any) -> list[str]:
-        return [name for name, item in vars(owner).items() if self.is_named(name, callable(item))]
+    def catch_up(self) -> None:
+        while self.pending:
+            self.pending.pop()()
 
-    def follow(self, item: Any, links: list[Link], path: str) -> None:
+    def when(self, keys: Iterable[Any], action: Callable[..., Any], *args: Any) -> None:
+        for key in keys:
+            queue = self.pending if key in self.known else self.waiting[key]
+            queue.append(functools.partial(action, *args))
+
+    def follow(self, item: Any, links: list[tuple[str, Any]], path: str) -> None:
         """Hold each link of a chain for as long as it is a plain look-up, then open its end."""
         for kind, key in links:
-            longer = f"{path}.{key}" if kind == "." else f"{path}[{key!r}]"
-            if type(item) is np.ndarray and (kind == "len" or key in ("shape", "ndim", "size")):
+            longer, cls = f"{path}.{key}" if kind == "." else f"{path}[{key!r}]", type(item)
+            if cls is np.ndarray and (kind == "len" or key in ("shape", "ndim", "size")):
                 return self.snapshot.hold_shape(item, path)
-            if kind == "." and isinstance(item, types.ModuleType) and _is_library(item.__name__):
+            if kind == "." and cls is types.ModuleType and origin(item.__name__) != "user":
                 found = getattr(item, key, MISSING)
-            elif kind == "." and (key == "name" or not isinstance(item, Value)):
-                owner = item.node if isinstance(item, Value) else item
-                found = self.snapshot.hold_attribute(owner, key, longer)
-            elif kind == "[]" and _has_entry(item, key):
+            elif kind == "." and issubclass(cls, Value) and key == "name":
+                found = self.snapshot.hold_attribute(item.node, key, longer)
+            elif kind == "." and not issubclass(cls, type) and key != "node":
+                found = self.snapshot.hold_attribute(item, key, longer)
+            elif kind == "[]" and cls in (dict, list, tuple):
                 found = self.snapshot.hold_entry(item, key, longer)
             else:
                 break
             if found is MISSING:
                 break
             item, path = found, longer
-        self.pending.append((item, path))
+        self.pending.append(functools.partial(self.open, item, path[-200:]))
 
     def open(self, item: Any, path: str) -> None:
-        if item is seed or isinstance(item, random.SystemRandom):
-            raise JitError(f"jit: `{path}` would run only once. Call it outside the function.")
-        if isinstance(item, Iterator) and not isinstance(item, io.IOBase):
-            raise JitError(
-                f"jit: the function can reach the iterator `{path}`, which a replay would not "
-                "advance. Keep it outside, and pass each item as an argument."
-            )
-        if isinstance(item, GENERATORS):
-            self.snapshot.watch_generator(item, path)
-        elif isinstance(item, types.FunctionType):
-            self.open_function(item, path)
-        elif isinstance(item, WRAPPERS):
-            parts = ("__self__", "__func__", "func", "fget", "args", "keywords")
-            self.pending += [(getattr(item, part, None), path) for part in parts]
-        elif isinstance(item, Primitive):
-            self.pending += [(item.forward, path), (item.rules, path)] * item.custom
-        elif isinstance(item, np.ndarray):
-            self.snapshot.hold_numbers(item, path)
-            self.pending.append((tuple(item.flat) if item.dtype == object else (), path))
-        elif isinstance(item, type):
+        kind, snapshot = type(item), self.snapshot
+        package = str(kind.__module__).partition(".")[0]
+        if kind is StandIn or (issubclass(kind, Value) and type(item.node.out) is StandIn):
+            raise changed(path)
+        if issubclass(kind, STATELESS) or package in OUTPUT or id(item) in self.seen:
+            return
+        self.seen[id(item)] = item
+        if kind is types.FunctionType:
+            self.when([item.__code__], self.open_function, item, path)
+        elif kind is types.GeneratorType:
+            self.when([item.gi_code], _refuse, changed(path))
+        elif issubclass(kind, GENERATORS):
+            snapshot.watch(item, path)
+        elif issubclass(kind, Primitive):
+            self.open_all([item.forward, item.rules], path)
+        elif issubclass(kind, np.ndarray):
+            snapshot.hold_numbers(item, path)
+            self.open_all(item.flat if item.dtype == object else (), path)
+        elif issubclass(kind, type):
             self.open_class(item, path)
-        elif isinstance(item, types.ModuleType):
-            self.open_module(item, path)
-        elif _holds_numbers(type(item)):
-            self.snapshot.hold_pickle(item, path)
-        else:
-            self.open_container(item, path)
+        elif issubclass(kind, (dict, types.MappingProxyType)):
+            snapshot.hold_items(item, path)
+            self.open_all([*item.values(), *item], path)
+            self.open_instance(item, path)
+        elif issubclass(kind, CONTAINERS):
+            snapshot.hold_items(item, path)
+            self.open_all(item, path)
+            self.open_instance(item, path)
+        elif issubclass(kind, WRAPPERS):
+            parts = [own_attribute(item, name) for name in PARTS]
+            self.open_all([part for part in parts if type(part) is not types.ModuleType], path)
+        elif origin(package) != "user" and "__wrapped__" in (own_attribute(item, "__dict__") or ()):
+            self.follow(item.__wrapped__, [], path)  # a decorator's object, such as `jit` makes
+        elif package == "pandas" or any(map(_is_opaque, kind.__mro__)):
+            self.open_opaque(item, path, package)
+        elif not (kind is types.ModuleType and origin(item.__name__) != "user"):
             self.open_instance(item, path)
 
-    def open_module(self, module: types.ModuleType, path: str) -> None:
-        if not _is_library(module.__name__):
-            self.open_attributes(module, self.named_attributes(module), path)
-        elif module in (random, np.random) or (module is np and "random" in self.attributes):
-            self.pending += [(random.random, "random"), (np.random.rand, "np.random")]
+    def open_all(self, items: Iterable[Any], path: str) -> None:
+        for item in items:
+            self.follow(item, [], f"{path}[…]")
+
+    def open_opaque(self, item: Any, path: str, package: str) -> None:
+        """An object that keeps its state in C. The hook sees calls of a standard one."""
+        if isinstance(item, weakref.ref):
+            self.follow(item(), [], path)
+        elif isinstance(item, Iterator):
+            self.snapshot.watch(item, path)
+            self.when(["next"], _refuse, changed(path))
+        elif not self.snapshot.hold_pickle(item, path) and (
+            callable(item) or origin(package) == "user"
+        ):
+            raise _opaque(f"`{path}`")
 
     def open_function(self, function: types.FunctionType, path: str) -> None:
-        """A library's function is trusted, but its closure may hold the user's own."""
+        """Even a library's closure may hold the user's own objects."""
         snapshot, code = self.snapshot, function.__code__
+        self.closures.add(code)
         cells = dict(zip(code.co_freevars, function.__closure__ or (), strict=True))
-        chains: list[tuple[str, list[Link]]] = [(name, []) for name in cells]
-        if not _is_library(function.__globals__.get("__name__")):
-            reach = reach_of(code)
-            chains = reach.chains
-            self.attributes |= reach.attributes
+        chains: list[Chain] = [(name, []) for name in cells]
+        if origin(function.__globals__.get("__name__")) == "user":
+            chains = [chain for chain in reads_of(code).chains if chain[0] in cells]
             snapshot.hold(f"{snapshot.names.bind(function, 'function')}.__code__", code, path)
-            self.pending += [(function.__defaults__, path), (function.__kwdefaults__, path)]
-            self.pending += [(sys.modules.get(name), name) for name in reach.imports]
-            self.open_attributes(function, self.named_attributes(function), path)
+            self.open_all([function.__defaults__, function.__kwdefaults__], path)
+            self.open_attributes(function, path)
         for name, links in chains:
-            if name in cells:
-                with contextlib.suppress(ValueError):  # a variable that has no value yet
-                    contents = f"{snapshot.names.bind(cells[name], 'cell')}.cell_contents"
-                    item = snapshot.hold(contents, cells[name].cell_contents, name)
-                    self.follow(item, links, name)
-            elif name in function.__globals__:
-                self.follow(snapshot.hold_entry(function.__globals__, name, name), links, name)
+            with contextlib.suppress(ValueError):  # a variable that has no value yet
+                contents = f"{snapshot.names.bind(cells[name], 'cell')}.cell_contents"
+                self.follow(snapshot.hold(contents, cells[name].cell_contents, name), links, name)
 
     def open_class(self, kind: type, path: str, instance: Any = None) -> None:
-        """Hold a user's class: the members that are named, or that Python or we would call."""
-        ours = [base for base in kind.__mro__ if _package(base.__module__) == OURS]
-        unused = list(ONLY_IF_NAMED) if instance is not None else []
-        if unused and dataclasses.is_dataclass(kind) and kind not in self.classes:
-            unused += ["__eq__", "__replace__"]  # it names every field, but needs a second instance
-        self.classes.add(kind)
-        for base in kind.__mro__:
-            if _is_library(base.__module__):
-                continue
-            members = vars(base)
-            self.snapshot.hold_length(self.snapshot.names.bind(members, "items"), members, path)
-            for name, member in members.items():
-                if name.startswith("__"):
-                    wanted = callable(member) and (name not in unused or name in self.attributes)
-                else:
-                    wanted = self.is_named(name) or any(hasattr(one, name) for one in ours)
-                if wanted and isinstance(member, types.MemberDescriptorType):
-                    self.follow(instance, [(".", name)], path)
-                elif wanted:
-                    self.snapshot.hold_entry(members, name, f"{path}.{name}")
-                    self.pending.append((member, f"{path}.{name}"))
+        def hold(holder: Any, name: str) -> None:
+            self.follow(
+                self.snapshot.hold_entry(holder, name, f"{path}.{name}"), [], f"{path}.{name}"
+            )
 
-    def open_container(self, item: Any, path: str) -> None:
-        if isinstance(item, (dict, types.MappingProxyType)):
-            self.snapshot.hold_items(item, path)
-            self.pending += [(key, path) for key in item if not isinstance(key, IMMUTABLE)]
-            self.pending += [(part, f"{path}[{key!r}]") for key, part in item.items()]
-        elif isinstance(item, (list, tuple, set, frozenset, collections.deque, ValuesView)):
-            if not isinstance(item, (tuple, frozenset)):
-                self.snapshot.hold_items(item, path)
-            self.pending += [(part, f"{path}[{at}]") for at, part in enumerate(item)]
+        ours = [base for base in kind.__mro__ if str(base.__module__).startswith(OURS)]
+        for base in kind.__mro__:
+            if origin(base.__module__) != "user":
+                continue
+            self.snapshot.hold_length(
+                self.snapshot.names.bind(vars(base), "items"), vars(base), path
+            )
+            for name, member in vars(base).items():
+                function = (
+                    own_attribute(member, "fget") or own_attribute(member, "__func__") or member
+                )
+                if type(member) is types.MemberDescriptorType:
+                    self.when(_keys(name), self.follow, instance, [(".", name)], path)
+                elif type(function) is types.FunctionType:
+                    self.when([function.__code__], hold, vars(base), name)
+                elif not name.startswith("__") or callable(member):
+                    is_ours = name.startswith("__") or any(hasattr(one, name) for one in ours)
+                    self.when([None] if is_ours else _keys(name), hold, vars(base), name)
 
     def open_instance(self, item: Any, path: str) -> None:
-        stored = getattr(item, "__dict__", None)
-        if isinstance(getattr(item, "__self__", None), GENERATORS):  # a method written in Cython
-            self.pending.append((item.__self__, path))
-        if stored and "__wrapped__" in stored:  # a decorator's object, such as `jit` makes
-            self.pending.append((item.__wrapped__, path))
-            if _is_library(type(item).__module__):
-                return
-        self.open_class(type(item), path, item)
-        if isinstance(item, Value):
+        kind, attributes = type(item), own_attribute(item, "__dict__")
+        self.open_class(kind, path, item)
+        if issubclass(kind, Value):
             self.snapshot.values[item] = path
-            self.open_attributes(item, ["name"] * ("name" in self.attributes), path)
-        if stored is None or (isinstance(item, Value) and not stored):
+            self.when(["name"], self.follow, item, [(".", "name")], path)
+        if not attributes and (issubclass(kind, Value) or attributes is None):
             return
-        used = self.used_by_library(item)
-        if isinstance(item, Optimizer):  # its rate and state are read afresh on every call
-            self.seen.update(map(id, item.state))
-            used.remove("_lr")
-        used.update(self.named_attributes(item))
-        self.snapshot.hold_attribute_count(item, path)
-        self.open_attributes(item, [name for name in stored if name in used], path)
+        self.snapshot.hold_length(
+            f"{self.snapshot.names.bind(item, 'obj')}.__dict__", attributes, path
+        )
+        self.open_attributes(item, path)
+        libraries = {base for base in kind.__mro__ if origin(base.__module__) == "library"}
+        # A library's code is not read, so it may use any attribute. Module's is known better.
+        for name in attributes if libraries and not issubclass(kind, Value) else ():
+            if name != "_lr" and (libraries != {Module} or name == "training"):
+                self.when([None], self.follow, item, [(".", name)], path)
+            elif name != "_lr":
+                self.when([members.__code__], self.hold_member, item, name, path)
+        if issubclass(kind, Optimizer):  # its rate and state are read afresh on every call
+            self.seen.update({id(state): state for state in item.state})
 
-    @staticmethod
-    def used_by_library(item: Any) -> set[str]:
-        """The attributes that a library's own code reads, which the walk does not look into."""
-        ours = {base for base in type(item).__mro__ if _package(base.__module__) == OURS}
-        if isinstance(item, (collections.UserDict, collections.UserList, collections.ChainMap)):
-            return {"data", "maps"}
-        if ours == {Module}:
-            members = [
-                name for name, it in item._members() if isinstance(it, Module) or is_parameter(it)
-            ]
-            return {"training", *(name.partition(".")[0] for name in members)}
-        return set(vars(item)) if ours and not isinstance(item, Value) else set()
+    def open_attributes(self, owner: Any, path: str) -> None:
+        for name, item in vars(owner).items():
+            if not str(name).startswith("__"):
+                keys = [name] if type(item) is types.ModuleType else _keys(name, callable(item))
+                self.when(keys, self.follow, owner, [(".", name)], path)
 
-    def open_attributes(self, owner: Any, names: Iterable[str], path: str) -> None:
-        for name in [name for name in names if not name.startswith("__")]:
-            self.follow(owner, [(".", name)], path)
-
-
-def _holds_numbers(kind: type) -> bool:
-    """Is it another library's table, sparse matrix, polynomial or spline?"""
-    package = _package(kind.__module__)
-    is_polynomial = kind is np.poly1d or kind.__module__.startswith("numpy.polynomial")
-    return package in ("pandas", "scipy", "array") or kind is bytearray or is_polynomial
+    def hold_member(self, module: Module, name: str, path: str) -> None:
+        """`parameters()` looks at every attribute, but only to see whether it holds any."""
+        names, item = self.snapshot.names, vars(module).get(name)
+        if holds_state(item):
+            return self.follow(module, [(".", name)], path)
+        held = f"{names.bind(module, 'obj')}.__dict__[{name!r}]"
+        quick = f"type({held}) is {names.bind(type(item))} or " * isinstance(item, IMMUTABLE)
+        self.snapshot.add(f"({quick}not {names.bind(holds_state)}({held}))", f"{path}.{name}")
 
 
-def _has_entry(container: Any, key: Any) -> bool:
-    if type(container) is dict:
-        return type(key) in (str, int) and key in container
-    is_position = type(container) in (list, tuple) and type(key) is int
-    return is_position and -len(container) <= key < len(container)
+def _keys(name: str, is_callable: bool = True) -> list[str]:
+    """`optimizer.step()` does not name a counter `self.step`, which could not be called."""
+    return [name, ANY_ATTRIBUTE, *[f"{name}()"] * is_callable]
+
+
+def _is_opaque(kind: type) -> bool:
+    """Is it written in C, where it may keep state that no attribute shows?"""
+    return type(vars(kind).get("__new__")) is types.BuiltinFunctionType and kind not in TRANSPARENT
+
+
+def _opaque(what: str) -> JitError:
+    return JitError(
+        f"jit: cannot see what {what} reads, so a replay might be stale. Use it outside and pass "
+        "the result as an argument, or call it in a tg.primitive, which runs on every call."
+    )
+
+
+def _refuse(error: JitError) -> None:
+    raise error

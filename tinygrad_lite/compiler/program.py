@@ -98,6 +98,13 @@ class Program:
     tracking: dict[Node, bool] = field(default_factory=dict)  # of each Node from outside
     retracked: dict[Node, bool] = field(default_factory=dict)  # those it leaves frozen or thawed
 
+    def epsilon(self) -> float:
+        """The rounding of the shortest float type in it."""
+        dtypes = {
+            node.dtype for node in self.inputs() + self.instructions if node.dtype.kind == "f"
+        }
+        return max(float(np.finfo(dtype).eps) for dtype in {np.dtype(float), *dtypes})
+
     def inputs(self) -> list[Variable]:
         nodes = [item.node for item in self.arguments] + [cell.node for cell in self.reads]
         return [node for node in nodes if node]
@@ -146,7 +153,7 @@ def fingerprint(item: Any, by_code: bool = False) -> Any:
         return getattr(function, "__code__", type(function))
     if isinstance(item, (int, str, bytes, np.dtype, range, frozenset, type, types.MethodType)):
         return type(item), item
-    if getattr(getattr(item, "__dataclass_params__", None), "frozen", False):
+    if getattr(getattr(type(item), "__dataclass_params__", None), "frozen", False):
         parts = [getattr(item, part.name) for part in fields(item)]
         return type(item), fingerprint(parts, by_code)
     return type(item), id(item)  # its own `==` may overlook a difference, or be elementwise

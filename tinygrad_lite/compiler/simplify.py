@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 
 from tinygrad_lite.compiler.program import Program, Variable
+from tinygrad_lite.core import Primitive
 from tinygrad_lite.ops.arithmetic import cast, divide, multiply, positive, power
 from tinygrad_lite.ops.indexing import getitem
+from tinygrad_lite.ops.masking import by_matrix
 from tinygrad_lite.ops.reductions import sum_op
 from tinygrad_lite.ops.shapes import broadcast_to, reshape
 
@@ -43,12 +45,18 @@ def _same_type(one: Variable, other: Variable) -> bool:
     return one.kind is other.kind and one.shape == other.shape and one.dtype == other.dtype
 
 
+def may_fail(op: Primitive, args: tuple[Variable, ...]) -> bool:
+    """Might it raise on some numbers and not on others? A function may count on that."""
+    if op.ufunc in (np.divide, np.floor_divide, np.remainder, np.power):
+        return all(arg.weak or arg.dtype.kind != "f" for arg in args)
+    return op.impure or op.custom or op.masking is by_matrix or (op is getitem and len(args) > 1)
+
+
 def drop_dead_code(program: Program) -> None:
     """Keep what an output needs, and whatever may raise on bad data or draws random numbers."""
     needed = set(program.outputs())
     for node in reversed(program.instructions):
-        checks_indices = node.op is getitem and len(node.args) > 1
-        if node in needed or node.op.impure or node.op.custom or checks_indices:
+        if node in needed or may_fail(node.op, node.args):
             needed.add(node)
             needed.update(node.args)
     program.instructions = [node for node in program.instructions if node in needed]

@@ -49,7 +49,7 @@ class Snapshot:
         self.conditions: dict[str, str] = {}  # and the path of each
         self.repairs: dict[str, str] = {}  # a statement that makes a condition true again
         self.settings: dict[str, str] = {}  # the expression, where a condition holds one number
-        self.generators: list[tuple[Any, bytes, str]] = []
+        self.watched: list[tuple[Any, bytes, str]] = []
         self.values: dict[Value, str] = {}
 
     def broken(self) -> Iterator[str]:
@@ -62,11 +62,11 @@ class Snapshot:
 
     def refuse_changes(self) -> None:
         """Call after running the function: a replay would not repeat a change that it made."""
-        for generator, state, path in self.generators:
-            if pickle.dumps(generator) != state:
+        for item, state, path in self.watched:
+            if pickle.dumps(item) != state:
                 raise JitError(
-                    f"jit: the function draws random numbers from `{path}`, and would replay the "
-                    "same draw for ever. Draw outside it, and pass the result as an argument."
+                    f"jit: the function draws from `{path}`, and would replay the same draw for "
+                    "ever. Draw outside it, and pass the result as an argument."
                 )
         for condition in self.broken():
             raise changed(self.conditions[condition])
@@ -79,7 +79,7 @@ class Snapshot:
 
     def assignments_to(self, later: "Snapshot") -> list[str]:
         """Statements that lead from here to the present, if only numbers and flags have changed."""
-        if list(self.conditions.values()) != list(later.conditions.values()):
+        if set(self.conditions.values()) != set(later.conditions.values()):
             return []
         statements = []
         for condition in self.broken():
@@ -110,20 +110,22 @@ class Snapshot:
         return item
 
     def hold_entry(self, holder: Any, key: Any, path: str) -> Any:
+        try:
+            item = holder[key]
+        except (LookupError, TypeError):
+            return MISSING
         text = repr(key) if type(key) in (str, int) else self.names.bind(key, "key")
-        return self.hold(f"{self.names.bind(holder, 'items')}[{text}]", holder[key], path, holder)
+        return self.hold(f"{self.names.bind(holder, 'items')}[{text}]", item, path, holder)
 
     def hold_attribute(self, owner: Any, name: str, path: str) -> Any:
         """Hold an attribute that the object itself stores. MISSING if it does not."""
         target = self.names.bind(owner, "obj")
-        if isinstance(owner, type):
-            return MISSING
         if isinstance(getattr(type(owner), name, None), types.MemberDescriptorType):  # a slot
             if hasattr(owner, name):
                 return self.hold(f"{target}.{name}", getattr(owner, name), path)
             self.add(f"not hasattr({target}, {name!r})", path, f"del {target}.{name}")
             return MISSING
-        item = getattr(owner, "__dict__", {}).get(name, MISSING)
+        item = (own_attribute(owner, "__dict__") or {}).get(name, MISSING)
         if item is MISSING:
             return item
         can_type = name.isascii() and name.isidentifier() and not keyword.iskeyword(name)
@@ -134,12 +136,10 @@ class Snapshot:
     def hold_length(self, expression: str, container: Any, path: str) -> None:
         self.add(f"len({expression}) == {len(container)}", path, self.refill(expression, container))
 
-    def hold_attribute_count(self, owner: Any, path: str) -> None:
-        """A new attribute may hide one of the class's."""
-        self.hold_length(f"{self.names.bind(owner, 'obj')}.__dict__", vars(owner), path)
-
     def hold_items(self, container: Any, path: str) -> None:
         now = self.names.bind(container, "items")
+        if isinstance(container, (tuple, frozenset)):
+            return
         if type(container) is list and len(container) <= 8:  # quicker than a call
             self.hold_length(now, container, path)
             for at in range(len(container)):
@@ -180,13 +180,26 @@ class Snapshot:
         repair = f"{name}.flat = np.frombuffer({was}, {name}.dtype)"
         self.add(f"{name}.tobytes() == {was}", path, repair)
 
-    def hold_pickle(self, item: Any, path: str) -> None:
-        with contextlib.suppress(pickle.PicklingError, TypeError, AttributeError):
+    def hold_pickle(self, item: Any, path: str) -> bool:
+        try:
             contents = self.names.bind(pickle.dumps(item), "contents")
-            self.add(f"pickled({self.names.bind(item, 'obj')}) == {contents}", path)
+        except Exception:  # each class refuses in its own way
+            return False
+        self.add(f"pickled({self.names.bind(item, 'obj')}) == {contents}", path)
+        return True
 
-    def watch_generator(self, generator: Any, path: str) -> None:
-        self.generators.append((generator, pickle.dumps(generator), path))
+    def watch(self, item: Any, path: str) -> None:
+        """A generator or an iterator may move on between calls, but not during one."""
+        try:
+            self.watched.append((item, pickle.dumps(item), path))
+        except Exception:
+            raise changed(path) from None
+
+
+def own_attribute(item: Any, name: str) -> Any:
+    """None if there is none. No `__getattr__` gets to answer."""
+    with contextlib.suppress(AttributeError):
+        return object.__getattribute__(item, name)
 
 
 def changed(path: str) -> JitError:

@@ -8,10 +8,14 @@ from typing import Any, NoReturn
 import numpy as np
 
 from tinygrad_lite.compiler.program import JitError, Variable
-from tinygrad_lite.core import Array, Operand
+from tinygrad_lite.core import Array, Operand, Value
 from tinygrad_lite.core.convert import PYTHON_NUMBERS
+from tinygrad_lite.trees import flatten, unflatten
 
-_BRANCH = "Choose with np.where in place of `if`, and loop a fixed number of times."
+_BRANCH = (
+    "Choose with np.where in place of `if`, or np.maximum in place of max(), and loop a fixed "
+    "number of times."
+)
 _INDEX = (
     "Index a Value, as in tg.Value(table, requires_grad=False)[y], or pass the table as an "
     "argument. For a size or a count, pass a Python int."
@@ -56,7 +60,7 @@ class StandIn(Operand):
     def size(self) -> int:
         return int(np.size(self.sample))
 
-    __bool__ = _refusal("`if`, `while` or bool()", _BRANCH)
+    __bool__ = _refusal("`if`, `while`, max(), min() or bool()", _BRANCH)
     __index__ = __int__ = _refusal("int(), or use as an index or a size,", _INDEX)
     __float__ = __round__ = _refusal("float(), round() or a math function", _LOOK)
     __hash__ = _refusal("use as a key, or in a set,", "Pass a Python int or a string.")
@@ -90,6 +94,21 @@ class StandIn(Operand):
 
     def __divmod__(self, other: Any) -> Any:
         return self // other, self % other
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        """Eager code would call NumPy's own function, which may widen where ours does not."""
+        result = super().__array_function__(function, types, args, kwargs)
+        leaves, structure = flatten((args, kwargs))
+        if type(result) is not StandIn or any(isinstance(leaf, Value) for leaf in leaves):
+            return result
+        args, kwargs = unflatten(
+            structure, [leaf.sample if type(leaf) is StandIn else leaf for leaf in leaves]
+        )
+        dtype = np.result_type(function(*args, **kwargs))
+        if result.dtype != dtype:
+            wide = [leaf.astype(dtype) if type(leaf) is StandIn else leaf for leaf in leaves]
+            result = super().__array_function__(function, types, *unflatten(structure, wide))
+        return result.astype(dtype)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
         if all(arg.__class__ in PYTHON_NUMBERS for arg in args):

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import copy
+import dataclasses
 import functools
+import sys
 from collections.abc import Callable, Hashable
 from typing import Any, Self, cast
 
@@ -20,6 +22,7 @@ from tinygrad_lite.compiler.program import (
     fingerprint,
 )
 from tinygrad_lite.compiler.standin import StandIn, escaped
+from tinygrad_lite.compiler.watch import Watch
 from tinygrad_lite.core import (
     Array,
     Node,
@@ -46,6 +49,10 @@ class AlsoCaptured(BaseException):
     """A Value argument was reached by another route too, so a proxy cannot stand for it."""
 
 
+class Caught(BaseException):
+    """The function caught an error that other numbers would not raise, so this trace is no use."""
+
+
 class Tracer(Interpreter):
     def __init__(self) -> None:
         self.program = Program(current().recording)
@@ -55,6 +62,7 @@ class Tracer(Interpreter):
         self.replaced: set[Node] = set()
         self.known: dict[Hashable, Any] = {}  # each constant and operation is recorded once
         self.refused: JitError | None = None
+        self.failed = False  # whether an operation has raised because of its numbers
 
     def __enter__(self) -> Self:
         super().__enter__()
@@ -90,6 +98,17 @@ class Tracer(Interpreter):
             return op.forward(*args, **params)  # of constants alone, so a constant
         if op.fused:
             return op.forward(*args, **params)
+        hook = sys.getprofile()
+        sys.setprofile(None)  # what an operation reads, it reads afresh on every call
+        try:
+            return self.instruction(op, args, params)
+        except Exception:
+            self.failed |= simplify.may_fail(op, tuple(map(self.node_for, args)))
+            raise
+        finally:
+            sys.setprofile(hook)
+
+    def instruction(self, op: Primitive, args: tuple[Any, ...], params: dict[str, Any]) -> Any:
         samples = [arg.sample if type(arg) is StandIn else arg for arg in args]
         if op.outputs > 1:  # an instruction has one result, so they travel end to end
             parts = op.forward(*samples, **params)
@@ -184,7 +203,7 @@ class Tracer(Interpreter):
             stand_in = self.new_input(leaf if type(leaf) is float else as_operand(leaf, "jit"))
             argument.node = stand_in.node
             return stand_in
-        if hasattr(leaf, "__array__") and not isinstance(leaf, (Value, str, type)):
+        if hasattr(type(leaf), "__array__") and not isinstance(leaf, (Value, str, type)):
             raise self.refusal(
                 f"a {type(leaf).__name__} cannot be an argument. Pass np.asarray(data)."
             )
@@ -234,11 +253,18 @@ def _memory_order(array: Array) -> tuple[int, ...] | None:
 
 @functools.cache
 def _joined(op: Primitive) -> Primitive:
-    return Primitive(op.name, lambda *x, **how: np.concatenate(op.forward(*x, **how), None), ())
+    def forward(*args: Array, **params: Any) -> Array:
+        return np.concatenate(op.forward(*args, **params), axis=None)
+
+    return dataclasses.replace(op, forward=forward, outputs=1)
 
 
 def trace(
-    function: Callable[..., Any], leaves: list[Any], structure: Any, pinned: set[Value]
+    function: Callable[..., Any],
+    leaves: list[Any],
+    structure: Any,
+    pinned: set[Value],
+    watch: Watch,
 ) -> Program:
     """Record one call. Value arguments in `pinned` are taken as those very objects."""
     tracer = Tracer()
@@ -246,10 +272,12 @@ def trace(
     stand_ins = [tracer.stand_in_for(leaf, pinned) for leaf in leaves]
     args, kwargs = call = unflatten(structure, stand_ins)
     try:
-        with tracer, np.errstate(all="ignore"):
+        with tracer, np.errstate(all="ignore"), watch():
             returned, program.structure = flatten(function(*args, **kwargs))
     finally:
         tracer.finish()
+    if tracer.failed:
+        raise Caught
     leaves_after, structure_after = flatten(call)
     if structure_after != structure or list(map(id, leaves_after)) != list(map(id, stand_ins)):
         raise tracer.refusal(

@@ -20,7 +20,9 @@ def _outcome(result: Any, journal: Journal) -> list[tuple[str, Any]]:
     return found
 
 
-def run_checked(eager: Callable[[], Any], compiled: Callable[[], Any]) -> Any:
+def run_checked(
+    eager: Callable[[], Any], compiled: Callable[[], Any], epsilon: Callable[[], float]
+) -> Any:
     journal, draws = Journal(), generator().bit_generator.state
     try:
         with journal:
@@ -34,11 +36,11 @@ def run_checked(eager: Callable[[], Any], compiled: Callable[[], Any]) -> Any:
     # A gradient that should cancel to 0 is all rounding, so the largest numbers set a floor.
     floor = max(_largest(item) for _, item in [("", 0.0), *expected])
     for (label, wanted), (_, got) in zip(expected, found, strict=False):
-        if len(expected) != len(found) or not _close(got, wanted, floor):
+        if len(expected) != len(found) or not _close(got, wanted, floor, epsilon()):
             journal.undo()
             raise JitError(
                 f"jit: {label} is {got} compiled, but {wanted} run eagerly. The function may read "
-                "something that jit cannot see, such as a clock or a file. Pass that in."
+                "state that jit cannot see. Pass that in as an argument."
             )
     return result
 
@@ -49,10 +51,10 @@ def _largest(item: Any) -> float:
     return float(np.max(np.abs(item * 1.0), initial=0, where=np.isfinite(item)))
 
 
-def _close(got: Any, wanted: Any, floor: float) -> bool:
+def _close(got: Any, wanted: Any, floor: float, eps: float) -> bool:
     got, wanted = np.asarray(got), np.asarray(wanted)
     if got.shape != wanted.shape or got.dtype != wanted.dtype or wanted.dtype.kind != "f":
         return got.dtype == wanted.dtype and np.array_equal(got, wanted)
-    eps = float(np.finfo(wanted.dtype).eps)
+    eps = max(eps, float(np.finfo(wanted.dtype).eps))
     tolerance = eps**0.5 * _largest(wanted) + 4 * eps * floor
     return bool(np.allclose(got, wanted, rtol=0, atol=tolerance, equal_nan=True))

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from tinygrad_lite.core.interpreters import current
+from tinygrad_lite.core.dispatch import FAMILIAR, IMPLEMENTATIONS, is_foreign
 from tinygrad_lite.core.operand import Operand
 
 # A NumPy array or scalar, a Python number, or an Operand that stands in for one.
@@ -17,20 +17,16 @@ def as_operand(data: Any, where: str) -> Array:
     """Real numbers as a NumPy array or scalar, uncopied. A list that holds Values is stacked."""
     if type(data) is np.ndarray and data.ndim and data.dtype.kind in "fiub":
         return data
+    if type(data) not in FAMILIAR and is_foreign(type(data)):
+        return IMPLEMENTATIONS[as_operand](data, where)
     if isinstance(data, Operand):
         # A stand-in for a Python float becomes NumPy's float64, as the float itself would.
         return data.astype(np.float64) if data.__class__ is float else data  # type: ignore[comparison-overlap]
     if isinstance(data, (list, tuple)) and _holds_operand(data):
         # Python numbers stay as they are, to take the dtype of the Values beside them.
         return np.stack([x if type(x) in (int, float) else as_operand(x, where) for x in data])
-    is_masked = isinstance(data, np.ndarray) and hasattr(data, "mask")
-    if is_masked or isinstance(data, np.matrix) or getattr(data, "__array_ufunc__", 0) is None:
-        raise TypeError(
-            f"{where}: a {type(data).__name__} has arithmetic of its own, which would be lost. "
-            "Pass a plain array, from np.asarray(matrix) or masked.filled(0)."
-        )
-    if hasattr(data, "iloc"):
-        current().on_table(where, data)
+    if getattr(type(data), "__array_ufunc__", True) is None:
+        raise TypeError(f"{where}: a {type(data).__name__} does not work with NumPy's functions")
     try:
         array = np.asarray(data)
     except ValueError as error:

@@ -43,14 +43,6 @@ class Interpreter:
     def write(self, owner: Any, attribute: str, new: Any) -> None:
         self.outer.write(owner, attribute, new)
 
-    def on_exit(self, node: Node) -> None:
-        """The numbers of a tracked Node are about to leave the graph."""
-        self.outer.on_exit(node)
-
-    def on_table(self, where: str, table: Any) -> None:
-        """A pandas table is about to lose its labels."""
-        self.outer.on_table(where, table)
-
     def on_nan(self, node: Node, grad: Any) -> None:
         """Given `grad`, the rules of `node` have made a NaN that reached a result."""
         self.outer.on_nan(node, grad)
@@ -60,7 +52,6 @@ class _Eager(Interpreter):
     """The bottom of every stack, which does the work."""
 
     read, write = staticmethod(getattr), staticmethod(setattr)  # type: ignore[assignment]
-    on_exit = on_table = staticmethod(lambda *ignored: None)  # type: ignore[assignment]
 
     def __init__(self) -> None:
         self.outer = self

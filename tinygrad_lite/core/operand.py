@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Literal, Never, Protocol, TypedDict, Unpa
 
 import numpy as np
 
-from tinygrad_lite.core.dispatch import IMPLEMENTATIONS, call_numpy, dispatch
+from tinygrad_lite.core.dispatch import FAMILIAR, IMPLEMENTATIONS, call_numpy, dispatch
 from tinygrad_lite.spellings import TENSOR_METHODS, refusing
 
 if TYPE_CHECKING:
@@ -40,7 +40,9 @@ Axis = int | tuple[int, ...] | None
 def _operator(ufunc: np.ufunc) -> Operator:
     def method(self: Operand, other: Numbers) -> Any:
         try:
-            return IMPLEMENTATIONS[ufunc](self, other)
+            if type(other) in FAMILIAR:
+                return IMPLEMENTATIONS[ufunc](self, other)
+            return dispatch(ufunc, self, other)
         except TypeError:
             is_text = isinstance(other, str) and ufunc in (np.equal, np.not_equal)  # `v == "auto"`
             if is_text or other is None or getattr(other, "__array_ufunc__", True) is None:
@@ -55,7 +57,9 @@ def _operators(ufunc: np.ufunc, sign: str) -> tuple[Operator, Operator, Operator
     """The three methods behind `v + u`, `2 + v` and `v += u`."""
 
     def reflected(self: Operand, other: Numbers) -> Any:
-        return IMPLEMENTATIONS[ufunc](other, self)
+        if type(other) in FAMILIAR:
+            return IMPLEMENTATIONS[ufunc](other, self)
+        return dispatch(ufunc, other, self)
 
     def augmented(self: Operand, other: Numbers) -> Any:
         if self._has_aliases():
@@ -75,6 +79,7 @@ class Operand:
 
     __slots__ = ()
     __hash__ = object.__hash__  # `==` is elementwise, so sets and dicts go by identity
+    __is_familiar__ = True  # though it overrides NumPy's dispatch
     __pandas_priority__ = 5000  # `series * v` is ours to compute
 
     if TYPE_CHECKING:
@@ -374,4 +379,8 @@ class Operand:
         """log(sum(exp(x))), a smooth maximum."""
         return IMPLEMENTATIONS[Operand.logsumexp](self, axis, keepdims, **unknown)
 
-    __abs__, flatten = abs, ravel
+    def conj(self) -> Value:
+        """The same numbers, since every Value is real."""
+        return +self
+
+    __abs__, flatten, conjugate = abs, ravel, conj

@@ -38,6 +38,7 @@ class Primitive:
     outputs: int = 1  # if there are several, the rules are told which `output=` they are for
     masking: Any = None  # which elements of an input the output uses; see masks.py
     discards: bool = False  # a rule may ignore a part of `grad`, and so hide a NaN there
+    severs: bool = False  # the graph behind it is lost, so its rule raises
     remedy: str | None = None  # to add to what `forward` raises, along with the inputs' shapes
 
     # The traits below are for the tools above the core.

@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
+import copy
 import operator
 import threading
+from collections import deque
+from collections.abc import Callable, Iterable
+from itertools import repeat, starmap
 from typing import TYPE_CHECKING, Any, Never, Self
 
 import numpy as np
 
 from tinygrad_lite.core.convert import Array, as_operand, private_copy
+from tinygrad_lite.core.dispatch import IMPLEMENTATIONS
 from tinygrad_lite.core.graph import (
     Node,
     backpropagate,
@@ -27,6 +32,8 @@ if TYPE_CHECKING:
 
 NO_PARAMS: dict[str, Any] = {}
 _allocate = object.__new__
+# Each may veto taking a Node's numbers out. All threads obey them: a pool pickles in its own.
+exit_guards: set[Callable[[Node], None]] = set()
 _accumulating = threading.Lock()  # two threads that add to one leaf must not lose a gradient
 
 
@@ -37,7 +44,7 @@ class Value(Operand):
     graph. With `requires_grad=False` the Value is a constant.
     """
 
-    __slots__ = ("__weakref__", "_shown_grad", "node")
+    __slots__ = ("__weakref__", "_frozen", "_shown_grad", "node")
     node: Node
 
     def __init__(
@@ -66,7 +73,7 @@ class Value(Operand):
         if unknown:
             refuse_keywords("backward", unknown)
         seed, interpreter = seed_for(self, grad, "backward"), current()
-        interpreter.on_exit(self.node)  # `.grad` holds plain numbers, so this is a way out too
+        self._leave()  # `.grad` holds plain numbers, so this is a way out of the graph too
         order = topological_order(self.node)
         totals = quick_pass(order, seed)
         if totals is None:
@@ -76,14 +83,10 @@ class Value(Operand):
 
         # Nothing is stored until every rule has run, so a failure changes no gradient.
         with _accumulating:
-            for node, total in totals.items():
-                # A leaf accumulates. A computed Value only shows the latest pass.
+            for node in order:  # a leaf accumulates, and a computed Value shows the latest pass
                 if not node.inputs and (earlier := interpreter.read(node, "grad")) is not None:
-                    total = earlier + total
-                if interpreter.plain:
-                    node.grad = total
-                else:
-                    interpreter.write(node, "grad", total)
+                    totals[node] = earlier + totals[node]
+            write_all(zip(totals, repeat("grad"), totals.values()))
 
     @property
     def grad(self) -> NDArray[Any] | None:
@@ -136,6 +139,7 @@ class Value(Operand):
         if tracked and self.dtype.kind != "f":
             self.node.settle()
             self.node.out = self.node.out.astype(np.float64)
+        self._frozen = is_trainable(self)
         current().write(self.node, "tracked", bool(tracked))
 
     @property
@@ -189,11 +193,15 @@ class Value(Operand):
         """The numbers as nested Python lists."""
         return self.numpy().tolist()
 
+    def _leave(self) -> None:
+        if exit_guards and self.node.tracked:
+            for guard in list(exit_guards):
+                guard(self.node)
+
     def _take_out(self) -> Array:
-        node, interpreter = self.node, current()
-        if node.tracked:
-            interpreter.on_exit(node)
-        if not interpreter.plain:
+        node = self.node
+        self._leave()
+        if not current().plain:
             return np.asarray(unwrapped(self))[()]  # a stand-in refuses
         if node.loan and node.loan[0] is node.out and not node.inputs:
             return node.loan[1]  # to settle would make `p.data[i]` cost n
@@ -251,13 +259,17 @@ class Value(Operand):
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Copies and pickles keep the numbers, name and gradient, but no history."""
-        fields = {"name": self.name, "_tracked": self.node.tracked and not self.node.inputs}
+        fields = {"name": self.name, "_tracked": self.node.tracked}
+        fields |= {"frozen": is_trainable(self), "severed": bool(self.node.inputs)}
         numbers, grad = self.numpy()[()], private_copy(self.node.grad)
         return _restore, (type(self), numbers, grad), (getattr(self, "__dict__", None), fields)
 
     def __setstate__(self, state: tuple[Any, dict[str, Any]]) -> None:
         attributes, fields = state
-        self.node.name, self.node.tracked = fields["name"], fields["_tracked"]
+        self.node.tracked, self._frozen = fields["_tracked"], fields.get("frozen", False)
+        if fields.get("severed"):  # as a constant, it would drop its part of a gradient in silence
+            self.node = IMPLEMENTATIONS[copy.deepcopy](self).node
+        self.node.name = fields["name"]
         if attributes:
             vars(self).update(attributes)
 
@@ -313,6 +325,11 @@ def is_tracked(operand: Array) -> bool:
     return isinstance(operand, Value) and operand.node.tracked
 
 
+def is_trainable(value: Value) -> bool:
+    """Is it a leaf that is tracked, or that was until it was frozen?"""
+    return not value.node.inputs and (value.node.tracked or getattr(value, "_frozen", False))
+
+
 def unwrapped(operand: Array) -> Array:
     """A Value's current numbers, uncopied and outside the graph. Anything else as it is."""
     if not isinstance(operand, Value):
@@ -320,6 +337,11 @@ def unwrapped(operand: Array) -> Array:
     if operand.node.loan:
         operand.node.settle()
     return current().read(operand.node, "out")
+
+
+def write_all(changes: Iterable[tuple[Any, str, Any]]) -> None:
+    """Write to lasting state. The loop runs in C, where no Ctrl-C can stop it halfway."""
+    deque(starmap(current().write, changes), maxlen=0)
 
 
 def seed_for(output: Value, grad: Any, caller: str) -> Array:
@@ -342,9 +364,9 @@ def seed_for(output: Value, grad: Any, caller: str) -> Array:
 
 def _lent(array: Array, node: Node) -> Array:
     """A copy for the user. A read-only flag would not do: views and `np.add.at` ignore it."""
-    copy = array.copy()
-    copy.flags.writeable = not node.inputs
-    return copy
+    array = array.copy()
+    array.flags.writeable = not node.inputs
+    return array
 
 
 def _restore(kind: type[Value], data: Array, grad: Array | None) -> Value:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from tinygrad_lite.core import Array, Value, as_operand
+from tinygrad_lite.ops.labels import Labelled
 
 
 def whole(owner: Any, name: str, value: Any, least: int = 1) -> int:
@@ -36,7 +37,7 @@ def float_type(owner: Any, dtype: Any) -> np.dtype[Any]:
 
 def floats(owner: Any, x: Any, like: Array = None) -> Array:
     """An input as floats. Plain data takes the dtype of `like`; a Value of floats keeps its own."""
-    if isinstance(x, Value):
+    if isinstance(x, Value) and type(x) is not Labelled:
         if x.node.tracked or x.dtype.kind == "f":
             return x
     elif hasattr(x, "iloc"):

@@ -39,7 +39,7 @@ class _Sliding(Module):
     def extra_repr(self) -> str:
         return re.sub(r"\((\d+), \1\)", r"\1", super().extra_repr())  # (5, 5) as 5
 
-    def _combine(self, windows: Array) -> Array:
+    def _combine(self, windows: Array, size: Pair) -> Array:
         """From (channels, places, rows, columns, samples) to (channels, rows, columns, samples)."""
         raise NotImplementedError
 
@@ -58,7 +58,7 @@ class _Sliding(Module):
             padding=margins,
             fill=self._fill,
         )
-        images = self._combine(windows).transpose(3, 0, 1, 2)
+        images = self._combine(windows, x.shape[-2:]).transpose(3, 0, 1, 2)
         return images if x.ndim == 4 else images[0]
 
 
@@ -105,7 +105,7 @@ class Conv2d(_Sliding):
         # The graph copies plain arrays. Better the images now than their many windows later.
         return super().forward(x if isinstance(x, Value) else Value(x, requires_grad=False))
 
-    def _combine(self, windows: Array) -> Array:
+    def _combine(self, windows: Array, size: Pair) -> Array:
         channels, places, *positions = windows.shape
         columns = windows.reshape(channels * places, math.prod(positions))
         out = filtered(self.weight.reshape(self.out_channels, -1), columns)
@@ -131,12 +131,15 @@ class MaxPool2d(_Pool):
 
     _fill = -math.inf
 
-    def _combine(self, windows: Array) -> Array:
-        return window_max(windows)
+    def _combine(self, windows: Array, size: Pair) -> Array:
+        if self.padding == (0, 0):
+            return window_max(windows, True)
+        geometry = {"kernel": self.kernel_size, "stride": self.stride, "padding": self._margins()}
+        return window_max(windows, unfold(np.ones((1, 1, *size), bool), fill=False, **geometry))
 
 
 class AvgPool2d(_Pool):
     """The mean of each window, counting its padding as zeros."""
 
-    def _combine(self, windows: Array) -> Array:
+    def _combine(self, windows: Array, size: Pair) -> Array:
         return windows.mean(axis=1)

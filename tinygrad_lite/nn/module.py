@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import inspect
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any, ParamSpec, Protocol, Self, TypeVar
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
+from contextvars import ContextVar
+from typing import Any, NamedTuple, ParamSpec, Protocol, Self, TypeVar
 
 import numpy as np
 
 from tinygrad_lite.core import Array, Value, as_operand, current, is_tracked, unwrapped
+from tinygrad_lite.core.value import is_trainable, write_all
 from tinygrad_lite.nn.arguments import float_type
 from tinygrad_lite.nn.state import matched
 from tinygrad_lite.spellings import refusing
 
+_training: ContextVar[tuple[int, ...]] = ContextVar("tinygrad_lite_training", default=())
 Inputs = ParamSpec("Inputs")
 Output = TypeVar("Output", covariant=True)
 
@@ -37,8 +40,13 @@ class Buffer(Value):
 
 
 def is_parameter(item: Any) -> bool:
-    """A plain tracked leaf counts too: left out, it would get gradients and never learn."""
-    return isinstance(item, Parameter) or (is_tracked(item) and not item.node.inputs)
+    """A plain leaf that is or was tracked counts too, or it would be trained but not saved."""
+    return isinstance(item, Parameter) or (isinstance(item, Value) and is_trainable(item))
+
+
+class IncompatibleKeys(NamedTuple):
+    missing_keys: list[str]
+    unexpected_keys: list[str]
 
 
 class _HasForward(Protocol[Inputs, Output]):
@@ -88,48 +96,40 @@ class Module:
     def _children(self) -> Iterable[tuple[Any, Any]]:
         return vars(self).items()
 
-    def _members(self, every_name: bool = False) -> Iterator[tuple[str, Any]]:
-        """Every Module and Value in this one, itself first, by dotted name.
-
-        One that is held twice comes once, unless `every_name` is set.
-        """
-        seen: set[int] = set()
-        pending: list[tuple[str | None, Any]] = [("", self)]
-        while pending:
-            name, item = pending.pop()
-            if name is None:  # the walk has left `item`, so to meet it again is no cycle
-                seen.remove(id(item))
-            elif id(item) not in seen:
-                seen.add(id(item))
-                if every_name:
-                    pending.append((None, item))
-                if isinstance(item, (Module, Value)):
-                    yield name, item
-                if not isinstance(item, Value):
-                    pending += reversed(_contents(name, item))
-
     def named_modules(self) -> Iterator[tuple[str, Module]]:
-        return ((name, item) for name, item in self._members() if isinstance(item, Module))
+        return ((name, item) for name, item in members(self) if isinstance(item, Module))
 
     def modules(self) -> Iterator[Module]:
         return (module for _, module in self.named_modules())
 
+    def children(self) -> Iterator[Module]:
+        """The Modules that this one holds, but not those that they hold in turn."""
+        found = members(self, deep=False)
+        return (item for _, item in found if isinstance(item, Module) and item is not self)
+
     def named_parameters(self) -> Iterator[tuple[str, Value]]:
-        return ((name, item) for name, item in self._members() if is_parameter(item))
+        return ((name, item) for name, item in members(self) if is_parameter(item))
 
     def parameters(self) -> Iterator[Value]:
         return (parameter for _, parameter in self.named_parameters())
 
     def buffers(self) -> Iterator[Value]:
-        return (item for _, item in self._members() if isinstance(item, Buffer))
+        return (item for _, item in members(self) if isinstance(item, Buffer))
 
     def register_buffer(self, name: str, data: Any) -> None:
         setattr(self, name, Buffer(data))
 
     def apply(self, function: Callable[[Module], Any]) -> Self:
         """Call `function` on every Module in this one, each after those that it holds."""
-        for module in reversed(list(self.modules())):
-            function(module)
+        seen = {id(self)}
+        path: list[tuple[Module, Iterator[Module]]] = [(self, self.children())]
+        while path:
+            child = next((child for child in path[-1][1] if id(child) not in seen), None)
+            if child is None:
+                function(path.pop()[0])
+            else:
+                seen.add(id(child))
+                path.append((child, child.children()))
         return self
 
     def zero_grad(self) -> None:
@@ -138,8 +138,15 @@ class Module:
             write(parameter.node, "grad", None)
 
     def train(self, mode: bool = True) -> Self:
-        for module in self.modules():
-            module.training = mode
+        """Set the mode here, and call `train` of each child, which a subclass may override."""
+        self.training, above = mode, (*_training.get(), id(self))
+        token = _training.set(above)
+        try:
+            for child in self.children():
+                if id(child) not in above:  # a child may hold its parent
+                    child.train(mode)
+        finally:
+            _training.reset(token)
         return self
 
     def eval(self) -> Self:
@@ -154,17 +161,26 @@ class Module:
                 value.grad = value.grad  # which takes the new dtype
         return self
 
-    def _saved(self) -> dict[str, Value]:
-        members = self._members(every_name=True)  # as in PyTorch, tied weights have two names
-        return {name: v for name, v in members if is_parameter(v) or isinstance(v, Buffer)}
+    def _saved(self, wanted: Container[str] = ()) -> dict[str, Value]:
+        """A constant leaf counts too if it is `wanted`: it may have been thawed and trained."""
+        return {
+            name: item
+            for name, item in members(self, every_name=True)  # tied weights have two names
+            if isinstance(item, Value)
+            and (
+                is_parameter(item)
+                or isinstance(item, Buffer)
+                or (name in wanted and not item.node.op)
+            )
+        }
 
     def state_dict(self) -> dict[str, Array]:
         """Copies of all parameters and buffers, as NumPy arrays by dotted name."""
         return {name: value.numpy() for name, value in self._saved().items()}
 
-    def load_state_dict(self, state: Mapping[str, Any], strict: bool = True) -> list[str]:
-        """Copy `state` in, all of it or none. Returns the names that `strict=False` left unset."""
-        saved = self._saved()
+    def load_state_dict(self, state: Mapping[str, Any], strict: bool = True) -> IncompatibleKeys:
+        """Copy `state` in, all of it or none. Returns the names that `strict=False` passed over."""
+        saved = self._saved(state if isinstance(state, Mapping) else ())
         if isinstance(state, Mapping):  # a tied weight needs only one of its names
             given = {saved[name] for name in state if name in saved}
             saved = {name: v for name, v in saved.items() if name in state or v not in given}
@@ -177,9 +193,9 @@ class Module:
                     f"{twin} and {name} are one tied weight here, but differ in the state, so "
                     "nothing was loaded. Untie them, or leave one out of the state."
                 )
-        for value, (_, array) in new.items():
-            current().write(value.node, "out", array)
-        return [name for name in saved if name not in loaded]
+        write_all([(value.node, "out", array) for value, (_, array) in new.items()])
+        missing = [name for name in saved if name not in loaded]
+        return IncompatibleKeys(missing, [name for name in state if name not in loaded])
 
     def extra_repr(self) -> str:
         """The settings to print: constructor arguments that are kept under their own name."""
@@ -195,7 +211,7 @@ class Module:
 
     def __repr__(self) -> str:
         rows, holders = [], [""]
-        for name, module in self._members(every_name=True):
+        for name, module in members(self, every_name=True):
             if not isinstance(module, Module):
                 continue
             while not name.startswith(holders[-1]):
@@ -213,6 +229,34 @@ class Module:
 
 
 _SEARCHED = (Module, Value, list, tuple, dict, deque, set, frozenset)
+
+
+def members(holder: Any, every_name: bool = False, deep: bool = True) -> Iterator[tuple[str, Any]]:
+    """Every Module and Value in `holder`, itself first, by dotted name.
+
+    One that is held twice comes once, unless `every_name` is set. Without `deep`, the walk does
+    not look into the Modules that it finds.
+    """
+    seen: set[int] = set()
+    pending: list[tuple[str | None, Any]] = [("", holder)]
+    while pending:
+        name, item = pending.pop()
+        if name is None:  # the walk has left `item`, so to meet it again is no cycle
+            seen.remove(id(item))
+        elif id(item) not in seen:
+            seen.add(id(item))
+            if every_name:
+                pending.append((None, item))
+            if isinstance(item, (Module, Value)):
+                yield name, item
+            if not isinstance(item, Value if deep or item is holder else (Value, Module)):
+                pending += reversed(_contents(name, item))
+
+
+def holds_state(holder: Any) -> bool:
+    """Would a Module that held it find a Module, a parameter or a buffer there?"""
+    found = members(holder) if isinstance(holder, _SEARCHED) else ()
+    return any(isinstance(item, (Module, Buffer)) or is_parameter(item) for _, item in found)
 
 
 def _contents(name: str, holder: Any) -> list[tuple[str, Any]]:

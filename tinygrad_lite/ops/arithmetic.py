@@ -100,7 +100,8 @@ STEP: dict[str, Any] = {"masking": picked, "discards": True}
 
 for _step in (np.sign, np.floor, np.ceil, np.trunc, np.rint):
     elementwise(_step, flat, **STEP)
-implements(np.fix)(lambda x: np.trunc(x))
+if hasattr(np, "fix"):  # NumPy has deprecated it
+    implements(np.fix)(lambda x: np.trunc(x))
 rounded = declare("round", np.round, flat, elementwise=True, aliases=True, **STEP)
 implements(np.round, np.around)(lambda a, decimals=0: rounded(a, decimals=decimals))
 elementwise(

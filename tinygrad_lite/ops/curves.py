@@ -16,7 +16,7 @@ from tinygrad_lite.ops.sorting import searchsorted
 @implements(np.polyval)
 def _polyval(p: Any, x: Array) -> Any:
     x = as_operand(x, "polyval")
-    total = np.zeros_like(x)
+    total = np.zeros(x.shape, x.dtype if x.dtype.kind == "f" else int)[()]
     for coefficient in p if isinstance(p, (list, tuple)) else as_operand(p, "polyval"):
         total = total * x + coefficient
     return total

@@ -33,22 +33,22 @@ def _stretching(grad: Array, values: Array, u: Array, v: Array, arbitrary: Array
     return (u * share_ties(grad + unknown(grad, arbitrary, order=1), values)) @ v.mT
 
 
-def _eigh_rule(grad: Array, out: Array, a: Array, *saved: Array, output: int) -> Array:
+def _eigh_rule(grad: Array, out: Array, a: Array, *saved: Array, UPLO: str, output: int) -> Array:
     """V (diag(∂w) + Vᵀ∂V / gaps) Vᵀ, for eigenvalues w and eigenvectors V."""
-    w, v = saved or eigh(a)
+    w, v = saved or eigh(a, UPLO=UPLO)
     w = w[..., None, :]
     gaps = w - w.mT
     tied = abs(gaps) <= _resolution(w)
     arbitrary = tied.sum(axis=-2, keepdims=True) > 1
-    if not output:
-        return onto_lower_triangle(_stretching(grad, w, v, v, arbitrary))
-    return onto_lower_triangle(
-        v @ np.where(tied, 0, v.mT @ _guarded(grad, arbitrary) / gaps) @ v.mT
-    )
+    if output:
+        share = v @ np.where(tied, 0, v.mT @ _guarded(grad, arbitrary) / gaps) @ v.mT
+    else:
+        share = _stretching(grad, w, v, v, arbitrary)
+    return onto_lower_triangle(share) if UPLO == "L" else onto_lower_triangle(share).mT
 
 
 eigh: Primitive = on_matrices(
-    "eigh", lambda a: tuple(np.linalg.eigh(a)), _eigh_rule, outputs=2, remedy=SQUARE
+    "eigh", lambda a, UPLO: tuple(np.linalg.eigh(a, UPLO)), _eigh_rule, outputs=2, remedy=SQUARE
 )
 
 
@@ -61,7 +61,7 @@ class EighResult(NamedTuple):
 def _values_and_vectors(a: Array, UPLO: str = "L") -> EighResult:
     if UPLO.upper() not in ("L", "U"):
         raise ValueError(f"eigh: UPLO is 'L' or 'U', the triangle to read, not {UPLO!r}")
-    return EighResult(*eigh(a if UPLO.upper() == "L" else a.mT))
+    return EighResult(*eigh(a, UPLO=UPLO.upper()))
 
 
 implements(np.linalg.eigvalsh)(lambda a, UPLO="L": _values_and_vectors(a, UPLO).eigenvalues)

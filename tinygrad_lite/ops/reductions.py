@@ -16,7 +16,9 @@ AXIS_REMEDY = "Give an axis that the input has, and that is not empty."
 
 
 def reduced_axes(x: Array, axis: Axis) -> tuple[int, ...]:
-    return tuple(range(x.ndim)) if axis is None else normalize_axis_tuple(axis, x.ndim)
+    if axis is None or (not x.ndim and axis in (0, -1)):  # NumPy lets a scalar have one axis
+        return tuple(range(x.ndim))
+    return normalize_axis_tuple(axis, x.ndim)
 
 
 def with_axes_kept(reduced: Array, x: Array, axis: Axis, keepdims: bool) -> Array:

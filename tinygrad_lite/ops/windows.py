@@ -70,8 +70,10 @@ fold: Primitive = declare(
 )
 
 
-def _first_winners(windows: Array, peak: Array) -> Array:
+def _first_winners(windows: Array, peak: Array, inside: Array) -> Array:
     winners = windows == peak[:, None]
+    if inside is not True:  # the padding ties with pixels of −∞
+        winners &= inside
     if np.isnan(peak).any():
         winners |= np.isnan(windows)
     taken = winners[:, 0].copy()
@@ -82,10 +84,11 @@ def _first_winners(windows: Array, peak: Array) -> Array:
 
 
 # The largest pixel of each window. Unlike np.max, it gives a tie's gradient to the first alone.
+# `inside` says which places hold pixels and not padding, or is True if all do.
 first_winners = declare("first_winners", _first_winners)
 window_max = declare(
     "window_max",
-    lambda windows: windows.max(axis=1),
-    lambda grad, out, windows: grad[:, None] * first_winners(windows, out),
+    lambda windows, inside: windows.max(axis=1),
+    lambda grad, out, windows, inside: grad[:, None] * first_winners(windows, out, inside),
     masking=weighted,
 )

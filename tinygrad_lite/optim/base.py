@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from tinygrad_lite.core import Array, Operand, Primitive, Value, current
+from tinygrad_lite.core.value import write_all
 from tinygrad_lite.nn.arguments import float_type, real, title
 from tinygrad_lite.nn.module import is_parameter
 from tinygrad_lite.nn.state import matched
@@ -56,7 +57,7 @@ class Optimizer:
     def step(self) -> None:
         """Update every parameter that has a gradient, or on failure none."""
         interpreter = current()
-        read, write = interpreter.read, interpreter.write
+        read = interpreter.read
         lr = read(self, "_lr")
         if interpreter.plain and vars(self.state[0]) and step_as_one(self, lr):
             return
@@ -77,8 +78,7 @@ class Optimizer:
             if new.dtype is not old.dtype:
                 new = new.astype(old.dtype)
             changes.append((node, "out", new))
-        for owner, name, new in changes:
-            write(owner, name, new)
+        write_all(changes)
 
     def _saved(self) -> dict[str, tuple[Any, str]]:
         """Where each entry of the state dict lives: the settings, then each parameter's state."""
@@ -98,10 +98,12 @@ class Optimizer:
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Copy `state` in, all of it or none."""
         loaded = matched(title(self), self.state_dict(), state, strict=True)
+        changes = []
         for key, (holder, name) in self._saved().items():
             kind = type(getattr(holder, name))
             new = kind(loaded[key].tolist()) if kind in (bool, int, float, tuple) else loaded[key]
-            current().write(holder, name, new)
+            changes.append((holder, name, new))
+        write_all(changes)
 
     def __setstate__(self, attributes: dict[str, Any]) -> None:
         vars(self).update(attributes)

@@ -2,15 +2,16 @@
 
 import functools
 from dataclasses import dataclass
-from itertools import accumulate, chain
+from itertools import accumulate, chain, repeat
 from operator import is_
 from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from tinygrad_lite.core import current, unwrapped
+from tinygrad_lite.core import unwrapped
 from tinygrad_lite.core.dispatch import Function
+from tinygrad_lite.core.value import write_all
 
 # Beyond this many elements in an average parameter, joining them costs more than it saves.
 _SMALL = 4096
@@ -39,7 +40,7 @@ def step_as_one(optimizer: Any, lr: float) -> bool:
 
     On a small array a NumPy call costs the same whatever the size, and Adam makes 15 of them.
     """
-    update, write = optimizer.update, current().write
+    update = optimizer.update
     if not hasattr(update, "elementwise"):
         return False
     nodes = [param.node for param in optimizer.params]
@@ -69,11 +70,15 @@ def step_as_one(optimizer: Any, lr: float) -> bool:
         else [vector] * len(spans)
         for vector in vectors
     ]
-    for at, node in enumerate(nodes):
-        write(node, "out", columns[0][at])
-    for name, column in zip(memories[0], columns[1:], strict=True):
-        for at, memory in enumerate(memories):
-            memory[name] = column[at]
+    places = [(nodes, "out"), *[(optimizer.state, name) for name in memories[0]]]
+    write_all(
+        chain(
+            *[
+                zip(owners, repeat(name), new)
+                for (owners, name), new in zip(places, columns, strict=True)
+            ]
+        )
+    )
     _last_step[optimizer] = _Joined(vectors, spans, columns)
     return True
 

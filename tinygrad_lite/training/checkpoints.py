@@ -1,21 +1,26 @@
 """Saving and loading, as safetensors files that PyTorch reads and writes too."""
 
+import contextlib
 import os
+import re
 import shutil
 import uuid
+import warnings
 import zlib
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
 
-from tinygrad_lite.nn.module import Module
+from tinygrad_lite.core import Value
+from tinygrad_lite.nn.module import Module, members
 from tinygrad_lite.optim import Optimizer
 
 Holder = TypeVar("Holder", bound=Module | Optimizer)
 
 VERSION_KEY, VERSION = "tinygrad_lite_format", "1"
 CHECKSUM_KEY = "tinygrad_lite_crc32"
+FROZEN_KEY = "tinygrad_lite_frozen"  # a file of ours without it lacks the frozen plain Values
 
 
 def save(model: Module | Optimizer, path: str | os.PathLike[str]) -> None:
@@ -36,18 +41,28 @@ def save(model: Module | Optimizer, path: str | os.PathLike[str]) -> None:
     if not target.parent.is_dir():
         raise FileNotFoundError(f"save: there is no folder {target.parent}; create it first")
 
-    content = serialize(state, {VERSION_KEY: VERSION, CHECKSUM_KEY: _checksum(state)})
-    draft = target.with_name(f".{uuid.uuid4().hex}.partial")
-    try:
-        with draft.open("xb") as file:
-            if target.exists():
-                shutil.copymode(target, draft)
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(target)
-    finally:
-        draft.unlink(missing_ok=True)
+    metadata = {VERSION_KEY: VERSION, CHECKSUM_KEY: _checksum(state), FROZEN_KEY: "saved"}
+    content = serialize(state, metadata)
+    prefix = f".{zlib.crc32(os.fsencode(target.name)):08x}"  # the name itself may be too long
+    while True:
+        draft = target.with_name(f"{prefix}-{uuid.uuid4().hex}.partial")
+        file = draft.open("xb")
+        try:
+            with file:
+                if target.exists():
+                    shutil.copymode(target, draft)
+                file.write(content)
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(target)
+            break
+        except FileNotFoundError:
+            continue  # another save to this path has finished first, and cleared the draft
+        finally:
+            draft.unlink(missing_ok=True)
+    for leftover in target.parent.glob(f"{prefix}-*.partial"):  # of saves that were killed
+        with contextlib.suppress(OSError):
+            leftover.unlink()
 
 
 def load(model: Holder, path: str | os.PathLike[str], *, strict: bool = True) -> Holder:
@@ -56,20 +71,39 @@ def load(model: Holder, path: str | os.PathLike[str], *, strict: bool = True) ->
     With `strict=False` a model takes the names that it shares with the file and keeps the rest.
     """
     _check_holder("load", model)
-    state = _read(Path(path).expanduser())
+    is_partial = not strict and isinstance(model, Module)
+    needs = {name for name, _ in members(model, every_name=True)} if is_partial else None
+    state, metadata = _read(Path(path).expanduser(), needs)
     try:
-        if strict or not isinstance(model, Module):
+        if not isinstance(model, Module):
             model.load_state_dict(state)
-        elif state.keys().isdisjoint(model._saved()):
+        elif is_partial and state.keys().isdisjoint(model._saved(state)):
             raise ValueError(f"it shares no name with this {type(model).__name__}")
-        else:
+        elif is_partial:
             model.load_state_dict(state, strict=False)
+        elif VERSION_KEY in metadata and FROZEN_KEY not in metadata:
+            model.load_state_dict(_frozen_values(model, state, path) | state)
+        else:
+            model.load_state_dict(state)
     except ValueError as error:
         raise ValueError(f"load: {path}: {error}") from None
     return model
 
 
-def _read(path: Path) -> dict[str, Any]:
+def _frozen_values(model: Module, state: dict[str, Any], path: Any) -> dict[str, Any]:
+    """The first release saved no plain Value while it was frozen, so those keep their numbers."""
+    plain = {
+        name: v for name, v in model._saved().items() if type(v) is Value and name not in state
+    }
+    lacking = {name: value.numpy() for name, value in plain.items() if not value.requires_grad}
+    if lacking:
+        message = f"load: {path} lacks the frozen {', '.join(lacking)}, left as they are"
+        warnings.warn(message, stacklevel=3)
+    return lacking
+
+
+def _read(path: Path, needs: set[str] | None) -> tuple[dict[str, Any], dict[str, str]]:
+    """The tensors and the metadata. One of a dtype that NumPy lacks is skipped unless needed."""
     from safetensors import SafetensorError, safe_open
 
     path.open("rb").close()  # Python's errors say best why a file cannot be opened
@@ -82,22 +116,27 @@ def _read(path: Path) -> dict[str, Any]:
                     f"load: {path} has format version {version}, and this release reads version "
                     f"{VERSION}. Upgrade tinygrad-lite."
                 )
-            state = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+            state = {}
+            for name in file.keys():  # noqa: SIM118
+                dtype = file.get_slice(name).get_dtype()
+                if re.fullmatch(r"BOOL|[FIU](8|16|32|64)", dtype):
+                    state[name] = file.get_tensor(name)
+                elif needs is None or name in needs:
+                    raise ValueError(
+                        f"load: {path} holds {name} as {dtype}, a dtype that NumPy lacks, so "
+                        "nothing was loaded. Save it as float32."
+                    )
     except SafetensorError as error:
         raise ValueError(
             f"load: {path} is damaged or not a safetensors file ({error}), so nothing was loaded. "
             "From PyTorch, write it with safetensors.torch.save_file, not torch.save."
-        ) from None
-    except (TypeError, AttributeError) as error:
-        raise ValueError(
-            f"load: {path} holds a dtype that NumPy lacks ({error}). Save it as float32."
         ) from None
     if CHECKSUM_KEY in metadata and metadata[CHECKSUM_KEY] != _checksum(state):
         raise ValueError(
             f"load: {path} is damaged: its numbers have changed since it was saved, so nothing was "
             f"loaded. If you edited it on purpose, remove {CHECKSUM_KEY} from its metadata."
         )
-    return state
+    return state, metadata
 
 
 def _checksum(state: dict[str, Any]) -> str:

@@ -9,7 +9,6 @@ import numpy as np
 from tinygrad_lite.core import Array, Value, as_operand
 from tinygrad_lite.nn.arguments import from_table, real, whole
 from tinygrad_lite.ops.random import generator
-from tinygrad_lite.ops.tables import refuse_reordered
 
 
 def split(*arrays: Any, test: float = 0.2, seed: int | None = None) -> tuple[Any, Any]:
@@ -74,7 +73,11 @@ def as_columns(caller: str, arrays: Sequence[Any]) -> list[Array]:
         )
     labels = [array.index for array in arrays if hasattr(array, "iloc")]
     for other in labels[1:]:
-        refuse_reordered(caller, labels[0], other)
+        if not other.equals(labels[0]) and set(other) == set(labels[0]):
+            raise ValueError(
+                f"{caller}: two tables have the same row labels in different orders, and rows are "
+                "paired by position. Align them with y.loc[X.index], or pass y.to_numpy()."
+            )
     # Rows are picked at every step, and `take` would copy the whole of any other layout each time.
     return [np.ascontiguousarray(column) for column in columns]
 

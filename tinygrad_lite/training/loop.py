@@ -64,6 +64,13 @@ def fit(
             f"fit: the data has shapes {X.shape} and {y.shape}, but the validation "
             f"{held_out[0].shape} and {held_out[1].shape}. Only the number of rows may differ."
         )
+    for ours, theirs in zip(data, validation or (), strict=False):
+        columns = [list(table.columns) for table in (ours, theirs) if hasattr(table, "columns")]
+        if columns[1:] and columns[0] != columns[1]:
+            raise ValueError(
+                f"fit: the data has the columns {columns[0]}, but the validation {columns[1]}, and "
+                "they are paired by position. Select the same ones, as in Xv[X.columns]."
+            )
     size = len(X) if batch_size is None else batch_size
     starts = batch_starts("fit", len(X), size, drop_last)
     rng = generator_for(seed) if shuffle and size < len(X) else None

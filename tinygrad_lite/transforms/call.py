@@ -17,7 +17,8 @@ from tinygrad_lite.core import (
     unwrapped,
 )
 from tinygrad_lite.core.graph import next_serial, topological_order
-from tinygrad_lite.ops.tables import refuse_reordered
+from tinygrad_lite.core.value import exit_guards
+from tinygrad_lite.ops.labels import labelled_like
 from tinygrad_lite.recording import Recording
 from tinygrad_lite.trees import flatten, unflatten
 
@@ -55,9 +56,12 @@ class Call(Recording):
 
         self.nodes = {value.node for value in self.inputs}
         self._independent: WeakSet[Node] = WeakSet()  # or a loop that logs each step would cost n²
-        self._labels: dict[int, Any] = {}  # the row labels of the latest table of each length
-        with self:
-            leaves, self.out_structure = flatten(function(*arguments, **kwargs))
+        exit_guards.add(self._refuse_exit)
+        try:
+            with self:
+                leaves, self.out_structure = flatten(function(*arguments, **kwargs))
+        finally:
+            exit_guards.discard(self._refuse_exit)
         self.outputs = [self._output(leaf) for leaf in leaves]
 
     def _positions(self, argnums: Argnums, count: int) -> list[int]:
@@ -70,9 +74,9 @@ class Call(Recording):
             )
         return positions
 
-    def _fresh(self, leaf: Any) -> Value:
-        leaf = as_operand(leaf, f"{self.caller}: an argument to differentiate")
-        return Value(self.from_outside(leaf))
+    def _fresh(self, leaf: Any) -> Any:
+        numbers = as_operand(leaf, f"{self.caller}: an argument to differentiate")
+        return labelled_like(leaf, Value(self.from_outside(numbers)))
 
     def from_outside(self, operand: Array) -> Array:
         """What the caller passed: a tracked Value if a graph is being recorded, else numbers."""
@@ -83,22 +87,17 @@ class Call(Recording):
             raise TypeError(f"{self.caller}: the function returned None. Is `return` missing?")
         return as_operand(leaf, f"{self.caller}: the function's result")
 
-    def on_exit(self, node: Node) -> None:
+    def _refuse_exit(self, node: Node) -> None:
         behind = topological_order(node, since=self.start, seen=self._independent)
         if not self.nodes.isdisjoint(behind):
             self._independent.clear()
             raise TypeError(
                 f"{self.caller}: the function takes numbers out of a Value that depends on its "
-                "argument (by .item(), .numpy(), .data, .backward(), a copy or a Parameter), so "
-                "the derivative would miss that dependence. Keep computing with the Value, using "
-                "tg.gradients for an inner derivative, or call .detach() first to hold it constant."
+                "argument (by .item(), .numpy(), .data, .backward(), a copy, a pickle or a "
+                "Parameter), so the derivative would miss that dependence. Keep computing with the "
+                "Value, using tg.gradients for an inner derivative, or call .detach() first to "
+                "hold it constant."
             )
-        self.outer.on_exit(node)  # an enclosing call has arguments of its own
-
-    def on_table(self, where: str, table: Any) -> None:
-        """Otherwise `f` would compute one function on numbers, and another on Values."""
-        refuse_reordered(where, table.index, self._labels.get(len(table), table.index))
-        self._labels[len(table)] = table.index
 
     def is_nested(self, order: list[Node]) -> bool:
         """Might the result be differentiated? `order` lists the output's Nodes, oldest first."""
