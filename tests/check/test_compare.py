@@ -53,7 +53,7 @@ def test_several_slips_are_told_apart_in_one_run():
     _, steps = marked("sign", "sum", "path", "unsummed")
     slips = {name: step.slip for name, step in steps.items() if step.status == "wrong"}
     assert list(slips) == ["var", "centred", "h", "gamma"]
-    assert "centred -> power -> var is 6 times too large" in slips["centred"]
+    assert "power -> var is 6 times too large: a mean over 6 elements" in slips["centred"]
     assert "h -> mean is left out" in slips["h"]
     assert "not summed" in slips["gamma"]
     assert steps["bias"].status == "consequence"
@@ -94,3 +94,21 @@ def test_a_key_may_be_a_name_that_one_value_has():
     ]
     with pytest.raises(TypeError, match="just one"):
         tg.compare_gradients(x * Value(1.0, "x"), {"x": 1})
+
+
+@pytest.mark.parametrize(("claim", "is_right"), [(0.01, True), (0.02, False), (0.0, False)])
+def test_a_number_worked_on_paper_is_right_to_its_decimals(claim, is_right):
+    x = Value(3.0)
+    assert bool(tg.compare_gradients(0.0149 * x, {x: claim}, decimals=2)) is is_right
+
+
+def test_rounding_on_paper_is_carried_through_both_passes():
+    w = Value(0.31)
+    z = 9 * w
+    a = z.sigmoid()  # 0.9421, written down as 0.94
+    loss = 20 * a**2
+    on_paper = {a: 37.6, z: 2.12, w: 19.08}  # 40 × 0.94, then × 0.94 × 0.06, then × 9
+    assert tg.compare_gradients(loss, on_paper, decimals=2)
+    assert not tg.compare_gradients(loss, on_paper, rtol=0.01)
+    marks = tg.compare_gradients(loss, on_paper | {z: -2.12, w: -19.08}, decimals=2)
+    assert [step.status for step in marks.steps] == ["right", "wrong", "consequence"]

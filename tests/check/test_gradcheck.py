@@ -336,3 +336,34 @@ def test_inputs_in_one_tuple_get_the_spelling_to_use():
 def test_labels_among_the_inputs_get_advice():
     with pytest.raises(tg.GradcheckError, match="checks integer inputs as floats"):
         tg.gradcheck(nn.CrossEntropyLoss(), np.eye(3), np.array([0, 2, 1]))
+
+
+@pytest.mark.parametrize("size", [3, 3000])
+@pytest.mark.parametrize("order", [1, 2])
+def test_an_infinite_input_is_held_fixed_and_the_others_are_checked(size, order):
+    x = np.append(np.linspace(1, 2, size - 1), -np.inf)
+    report = tg.gradcheck(tg.softmax, x, order=order)
+    assert f"held fixed and not checked: x[{size - 1}]" in str(report)
+
+
+def test_a_wrong_rule_behind_an_infinite_mask_is_named():
+    mask = np.triu(np.full((3, 3), -np.inf), 1)
+    doubled = tg.primitive(np.exp, lambda grad, out, x: 2 * grad * out, name="doubled")
+    scores = np.arange(9.0).reshape(3, 3) / 9
+    for f in (lambda x: doubled(x + mask), lambda x: tg.softmax(doubled(x) + mask)):
+        assert tg.gradcheck(f, scores, raise_exception=False).primitive == "doubled"
+
+
+EXTREMES = [np.inf, -np.inf, np.nan, np.finfo(float).max, -1.7e308, 5e-324, 0.0]
+
+
+@pytest.mark.parametrize("extreme", EXTREMES)
+@pytest.mark.parametrize(
+    "f", [np.tanh, np.exp, np.max, np.sort, tg.softmax, tg.relu, lambda x: np.where(x > 1, 1, x)]
+)
+def test_any_input_gets_a_report_and_no_right_gradient_is_called_wrong(f, extreme):
+    for x in (extreme, np.array([0.5, extreme, 2]), np.full(3, extreme)):
+        if np.ndim(x) or f not in (np.sort, tg.softmax):
+            assert tg.gradcheck(f, x, raise_exception=False).verdict != "mismatch"
+            report = tg.gradcheck(f, x, grads=[x], grad=f(np.ones_like(x)), raise_exception=False)
+            assert report.summary

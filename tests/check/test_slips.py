@@ -26,8 +26,10 @@ def overwritten(grad, x, rows):
         (np.sin, X, -G * np.cos(X), "it has the wrong sign"),
         (np.square, X, G * X, "it is 2 times too small"),
         (np.square, X, -4 * G * X, "wrong sign and is 2 times too large"),
-        (lambda b: X + b, B, G.mean(axis=0), "4 times too small: a sum against a mean"),
-        (lambda x: x / 3, X, G / 4, "4/3 times too small: N against N - 1"),
+        (lambda b: X + b, B, G.mean(axis=0), "4 times too small: a sum over 4 elements is taken"),
+        (lambda x: x / 3, X, G, "3 times too large: the division by 3 is left out"),
+        (lambda x: x * x, X, G * X, "2 times too small: the 2 in the derivative of a square"),
+        (lambda x: x + 0.1 * x**2, X, G + 2 * G * X, "too large: the factor 0.1 is left out"),
         (np.sin, X, 0.3 * G * np.cos(X), "constant factor of 0.3"),
         (lambda w: X @ w, W, G.T @ X, "it is transposed"),
         (lambda x: x @ W, X, G @ W, "the other factor is transposed"),
@@ -50,6 +52,81 @@ def test_slips_in_gradients_by_hand(f, x, by_hand, slip):
 def test_no_slip_is_invented():
     assert slip_of(np.sin, X, grads=[W], grad=G) is None
     assert slip_of(np.sin, 1.0, grads=[0.7]) is None
+
+
+@pytest.mark.parametrize(
+    ("f", "by_hand", "slip"),
+    [
+        (
+            lambda x: np.sum(x**3),
+            X**2,
+            "it is 3 times too small: the 3 in the derivative of a power is left out",
+        ),
+        (
+            lambda x: np.mean(np.sin(x)),
+            np.cos(X),
+            "it is 16 times too large: a mean over 16 elements is taken for a sum",
+        ),
+        (
+            lambda x: np.var(x, axis=0, ddof=1).sum(),
+            (X - X.mean(axis=0)) / 2,
+            "it is off by a constant factor of 0.75: N against N - 1, for the 4 elements of a mean",
+        ),
+        (
+            lambda x: tg.nn.CrossEntropyLoss()(x, ROWS),
+            np.exp(X) / np.exp(X).sum(axis=1, keepdims=True) - np.eye(4)[ROWS],
+            "it is 4 times too large: a mean over 4 elements is taken for a sum",
+        ),
+        # Nothing in these graphs is a square, a mean or a variance.
+        (lambda x: np.sum(np.sin(x)), np.cos(X) / 2, "it is 2 times too small"),
+        (lambda x: np.sum(np.sin(x)), np.cos(X) * 3, "it is 3 times too large"),
+        (lambda x: np.sum(np.sin(x) / 3), np.cos(X) / 4, "it is off by a constant factor of 0.75"),
+        (lambda x: np.sum(np.sin(x)), -np.cos(X), "it has the wrong sign"),
+        (
+            lambda x: np.sum(np.sin(x)),
+            np.cos(X) * [[1], [0], [1], [1]],
+            "row 1 is 0, and the rest is right",
+        ),
+        (
+            lambda x: np.sum(np.sin(x)),
+            np.cos(X) * [1, 1, 0, 1],
+            "column 2 is 0, and the rest is right",
+        ),
+    ],
+)
+def test_a_cause_is_named_only_if_the_graph_has_it(f, by_hand, slip):
+    assert slip_of(f, X, grads=[by_hand]) == slip
+
+
+def test_a_small_row_that_is_set_to_zero_is_not_said_to_be_misplaced():
+    right = G * [[1], [1e-6], [1], [1]]
+    slip = slip_of(lambda x: np.sum(x * right), X, grads=[right * [[1], [0], [1], [1]]])
+    assert slip == "row 1 is 0, and the rest is right"
+
+
+@pytest.mark.parametrize("by_hand", [W, W[:1]])
+def test_a_wrong_shape_has_no_slip_unless_mending_it_gives_the_right_numbers(by_hand):
+    assert slip_of(lambda b: X + b, B, grads=[by_hand], grad=G) is None
+    b = tg.Value(B)
+    assert tg.compare_gradients(X + b, {b: by_hand}, grad=G).first_wrong.slip is None
+
+
+def test_the_diagonal_of_a_jacobian_is_not_blamed_on_repeated_indices():
+    softmax = tg.primitive(
+        lambda z: np.exp(z) / np.exp(z).sum(), lambda grad, out, z: grad * out * (1 - out)
+    )
+    assert "just one of the outputs" in slip_of(softmax, B)
+
+
+def test_no_cut_is_blamed_while_a_custom_rule_may_be_wrong():
+    flawed = tg.primitive(np.sin, lambda grad, out, x: grad * np.cos(x) * np.where(x > 2, 3, 1))
+
+    def f(x):
+        for _ in range(12):  # only the first call sees a number above 2
+            x = flawed(x)
+        return x
+
+    assert slip_of(f, 2.5) == "it is 3 times too large"
 
 
 def test_a_function_that_the_engine_cannot_follow_still_gets_a_slip():

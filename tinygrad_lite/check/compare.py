@@ -7,9 +7,10 @@ from typing import Any, Literal
 
 import numpy as np
 
+from tinygrad_lite.check.causes import Edges
 from tinygrad_lite.check.function import Element, epsilon_of, numbers_of
 from tinygrad_lite.check.report import difference, listed
-from tinygrad_lite.check.slips import path_slip, pattern_slip, shape_slip
+from tinygrad_lite.check.slips import mended_shape
 from tinygrad_lite.core import Array, Node, Value
 from tinygrad_lite.core.graph import backpropagate, topological_order
 from tinygrad_lite.core.masks import MaskedPass
@@ -64,12 +65,14 @@ def compare_gradients(
     grad: Any = None,
     names: Mapping[str, Any] | Module | None = None,
     rtol: float = 1e-5,
+    decimals: int | None = None,
 ) -> Comparison:
     """Mark `{a Value or its name: its gradient, ...}` against the engine's, changing nothing.
 
-    grad   the gradient that arrives at an `output` of several elements
-    names  a dict such as `locals()`, or a Module, for Values that have no name
-    rtol   the relative error allowed; 1e-2 suits three digits worked on paper
+    grad      the gradient that arrives at an `output` of several elements
+    names     a dict such as `locals()`, or a Module, for Values that have no name
+    rtol      the relative error allowed
+    decimals  for work on paper, the number of decimals that each number was rounded to
     """
     seed = seed_for(output, grad, "compare_gradients")
     order = topological_order(output.node)
@@ -87,34 +90,46 @@ def compare_gradients(
     usable = {
         node: claim.reshape(node.out.shape) for node, claim in claims.items() if _fits(claim, node)
     }
-    carried = _backward(order, seed, lambda node, total: usable.get(node, total))
+    carried = _backward(order, seed, usable.get)
 
-    def gaps(node: Node, expected: Array) -> Array:
+    # On paper, the forward pass is rounded too.
+    half_unit, on_paper = 0.0, []
+    if decimals is not None:
+        half_unit, rounded = 0.5 * 10.0**-decimals, functools.partial(_rounded, decimals)
+        on_paper = [carried, _backward(order, seed, usable.get, rounded)]
+
+    def gaps(node: Node, claim: Array, expected: list[Array]) -> Array:
+        """How far a claim lies outside the span of what is expected, rounding aside."""
         noise = np.max([abs(totals[node] - right[node]) for totals in jiggled], axis=0)
-        largest = np.max(abs(expected), initial=0, where=np.isfinite(expected))
-        allowed = rtol * abs(expected) + np.nan_to_num(noise) + 4 * epsilon * largest
-        gap = abs(claims[node] - expected)
-        agrees = (claims[node] == expected) | ((gap <= allowed) & np.isfinite(gap))
+        nearest = np.clip(claim, np.min(expected, axis=0), np.max(expected, axis=0))
+        largest = np.max(abs(nearest), initial=0, where=np.isfinite(nearest))
+        allowed = rtol * abs(nearest) + np.nan_to_num(noise) + 4 * epsilon * largest + half_unit
+        gap = abs(claim - nearest)
+        agrees = (claim == nearest) | ((gap <= allowed) & np.isfinite(gap))
         return np.where(agrees, 0, np.nan_to_num(gap, nan=np.inf))
 
     def mark(node: Node, causes: list[str]) -> Step:
         step, claim, expected = Step(labels[node], right[node]), claims[node], carried[node]
+        worked = [totals[node] for totals in on_paper]
         if claim.shape != node.out.shape:
-            step.status, step.slip = "wrong", shape_slip(claim.shape, node.out.shape)
+            mended, slip = mended_shape(claim, node.out.shape)
+            step.status, step.slip = "wrong", slip
             step.description = f"shape {claim.shape}, should be {node.out.shape}"
-        elif not gaps(node, step.right).any():
+            if gaps(node, mended, [expected, *worked]).any():
+                step.slip = None
+        elif not gaps(node, claim, [step.right, *([] if causes else worked)]).any():
             return step
-        elif causes and not gaps(node, expected).any():
+        elif causes and not gaps(node, claim, [expected, *worked]).any():
             step.status, step.description = "consequence", f"of {listed(causes)}"
         else:
-            worst = Element.of(step.name, gaps(node, expected).argmax(), node.out.shape)
+            worst = Element.of(step.name, gaps(node, claim, [expected]).argmax(), node.out.shape)
             given = f"even given your {listed(causes)}, " if causes else ""
             numbers = difference(claim[worst.at], expected[worst.at], "should be")
             step.status, step.description = "wrong", f"{given}at {worst}: {numbers}"
-            near = max(rtol, 1e-4)
-            step.slip = pattern_slip(claim, expected, node.out.ndim, near) or path_slip(
-                node, claim - expected, order, carried | usable, claims, labels, near
-            )
+            # Rounding blurs every pattern, and past a point any slip would seem to fit.
+            near = max(rtol, 1e-4, 2 * half_unit / abs(claim - expected).max())
+            if near < 0.2:
+                step.slip = Edges(node, order, carried, usable, labels).slip_in(claim, near)
         return step
 
     steps = []
@@ -165,11 +180,17 @@ def _fits(claim: Array, node: Node) -> bool:
     return bool(np.squeeze(claim).shape == np.squeeze(node.out).shape)
 
 
+def _rounded(decimals: int, node: Node) -> tuple[Array, ...]:
+    """The result and inputs of `node` as written down. Leaves and constants were given."""
+    pairs = zip((node, *node.inputs), (node.out, *node.args), strict=False)
+    return tuple(np.round(x, decimals) if source and source.inputs else x for source, x in pairs)
+
+
 def _backward(
-    order: list[Node], seed: Array, passed_on: Callable[[Node, Array], Array]
+    order: list[Node], seed: Array, passed_on: Callable[[Node, Array], Array], operands: Any = None
 ) -> dict[Node, Array]:
     """What arrives at each node, when each hands on `passed_on(node, what arrived)`."""
-    masked = MaskedPass()
+    masked = MaskedPass(operands)
     return backpropagate(
         order, seed, lambda node, grad, *rest: masked(node, passed_on(node, grad), *rest)
     )

@@ -60,6 +60,7 @@ class Tested:
     ) -> None:
         self.f, self.inputs, self.args = f, inputs, args
         self.point = np.concatenate([numbers_of(item.leaf).ravel() for item in inputs], dtype=float)
+        self.movable = abs(self.point) < np.finfo(float).max / 4  # a step would not overflow
         self.ends = np.cumsum([item.leaf.size for item in inputs])
         self.spans = [
             slice(end - item.leaf.size, end) for item, end in zip(inputs, self.ends, strict=True)

@@ -21,7 +21,7 @@ from tinygrad_lite.check.function import (
 )
 from tinygrad_lite.check.probes import Probes, random_weights
 from tinygrad_lite.check.report import GradcheckError, Mismatch, Report, listed, report_on
-from tinygrad_lite.check.slips import shape_slip
+from tinygrad_lite.check.slips import mended_shape
 from tinygrad_lite.core import Array, Value
 from tinygrad_lite.core.graph import nodes_between
 
@@ -104,6 +104,7 @@ def _blame_primitive(tested: Tested, report: Report) -> None:
         nodes = nodes_between(sources, output.node) if isinstance(output, Value) else []
     suspects = [node for node in reversed(nodes) if node.inputs]
     tried: Counter[Any] = Counter()
+    all_sound = True
     for node in sorted(suspects, key=lambda suspect: not suspect.op.custom):
         op, params = (
             node.op,
@@ -111,12 +112,14 @@ def _blame_primitive(tested: Tested, report: Report) -> None:
         )
         tried[op] += 1
         if tried[op] > (10 if op.custom else 1):
+            all_sound &= not op.custom
             continue
         operands = list(node.args[: len(node.inputs)])
         for position in node.tracked_at:
             operands[position] = Value(operands[position], dtype=np.float64)
         inputs = [Input(f"input {at}", operands[at]) for at in node.tracked_at]
         alone = check(Tested(functools.partial(op, **params), inputs, operands))
+        all_sound &= bool(alone) or not op.custom
         if alone.mismatches:
             report.primitive = op.name
             for mismatch in report.mismatches:
@@ -126,14 +129,14 @@ def _blame_primitive(tested: Tested, report: Report) -> None:
                 f"{alone.mismatches[0].name}, also when it is checked alone."
             )
             return
-    for mismatch in report.mismatches:
+    for mismatch in report.mismatches if all_sound else ():  # then only the graph can be wrong
         mismatch.slip = CUT_PATH
 
 
 def _blame_step(tested: Tested, report: Report, grad: Any) -> None:
     """A NumPy function usually runs on Values too, and its graph shows which path went wrong."""
     items = {item.name: item for item in tested.inputs}
-    for mismatch in report.mismatches[:10]:
+    for mismatch in [one for one in report.mismatches if one.index is not None][:10]:
         item = items[mismatch.name]
         # Where the engine cannot follow the function, the slip told from the numbers stands.
         with contextlib.suppress(Exception), tested.on_values().at(tested.point) as output:
@@ -148,6 +151,8 @@ def check(tested: Tested, grad: Any = None) -> Report:
     output = tested.values(tested.point)
     if not (output.size and tested.point.size):
         return Report("unchecked", "the inputs or the output are empty, so nothing was compared.")
+    if not tested.movable.any():
+        return Report("non-finite", "every input is infinite, NaN or about to overflow.")
     if not np.isfinite(output).all():
         return Report(
             "non-finite",
@@ -206,9 +211,8 @@ def _compare_by_hand(tested: Tested, weights: Array, is_small: bool) -> Report:
         given, shape = numbers_of(item.by_hand, f"gradcheck: grads of {item.name}"), item.leaf.shape
         if given.shape != shape:
             text = f"{item.name} has shape {shape}, but its gradient has shape {given.shape}"
-            slip = shape_slip(given.shape, shape)
+            given, slip = mended_shape(given, shape)
             misshapen.append(Mismatch(item.name, None, np.nan, np.nan, text, slip))
-            continue
         claimed[0, span] = given.ravel()
         precision = max(item.epsilon, epsilon_of(given))
         rounding[0, span] = 20 * precision * abs(claimed[0, span]).max(initial=0)
@@ -231,9 +235,7 @@ def _measured(probes: Probes, is_small: bool, misshapen: list[Mismatch] | None =
             f"where the input is {probes.point[position]:.6g}.",
         )
     # Each array is checked apart, lest a small gradient hide beside a large one. Scalars pool.
-    left_out = {mismatch.name for mismatch in misshapen or []}
-    pairs = zip(tested.inputs, tested.spans, strict=True)
-    groups = [np.arange(span.start, span.stop) for item, span in pairs if item.name not in left_out]
+    groups = [span.start + np.flatnonzero(tested.movable[span]) for span in tested.spans]
     scalars = np.array([group[0] for group in groups if group.size == 1], int)
     for positions in [scalars, *(group for group in groups if group.size > 1)]:
         if is_small or positions.size <= 5:

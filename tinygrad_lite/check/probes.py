@@ -110,7 +110,8 @@ class Probes:
 
     def along(self, positions: Array, direction: Array) -> Probe:
         extent, residue = self.scales(self.tested.owner(positions[0]))
-        size = float(abs(self.point[positions]).mean()) or extent  # a zero has no scale of its own
+        # The mean size, taken so that it cannot overflow. A zero has no scale of its own.
+        size = float(abs(self.point[positions] / positions.size).sum()) or extent
         terms = self.claimed[:, positions] * direction
         claimed = terms.sum(axis=1)
         # Tolerances follow one typical element, not the sum, so a large input hides no more.
@@ -139,8 +140,9 @@ class Probes:
         """An input's magnitude, and what rounding may leave of a gradient that cancels to 0."""
         if which not in self.known_scales:
             span = self.tested.spans[which]
-            extent = float(abs(self.point[span]).max()) or 1.0
-            largest = abs(self.claimed[:, span] * (self.point[span] / extent)).max(axis=1)
+            numbers = np.where(self.tested.movable[span], self.point[span], 0)
+            extent = float(abs(numbers).max()) or 1.0
+            largest = abs(self.claimed[:, span] * (numbers / extent)).max(axis=1)
             self.known_scales[which] = extent, TRACE * largest
         return self.known_scales[which]
 

@@ -84,10 +84,16 @@ def listed(items: list[str] | list[Element], most: int = 6) -> str:
 
 def report_on(probes: Probes, misshapen: list[Mismatch]) -> Report:
     tested = probes.tested
-    how = f"all {tested.point.size} element(s)"
-    if len(probes.elements) < tested.point.size:
-        how = f"{len(probes.directions)} random directions through {tested.point.size:,} elements"
-    report = Report("ok", f"the gradients match finite differences in {how}.", list(misshapen))
+    count = tested.movable.sum()
+    how = f"all {count} element(s)"
+    if len(probes.elements) < count:
+        how = f"{len(probes.directions)} random directions through {count:,} elements"
+    report = Report("ok", f"the gradients match finite differences in {how}.")
+    if count < tested.point.size:
+        held = [tested.element(int(at)) for at in np.flatnonzero(~tested.movable)]
+        report.notes.append(
+            f"Not finite, or nearly so, and held fixed and not checked: {listed(held)}."
+        )
 
     by_input: dict[int, dict[int, Probe]] = defaultdict(dict)
     for position, probe in sorted(probes.elements.items()):
@@ -105,6 +111,11 @@ def report_on(probes: Probes, misshapen: list[Mismatch]) -> Report:
             claimed, measured = probe.claimed[row], probe.slope.low[row]
             text = f"{name}, along a random direction: {difference(claimed, measured)}"
             report.mismatches.append(Mismatch(name, None, claimed, measured, text))
+
+    for mismatch in misshapen:  # its shape was mended, which may not have mended its numbers
+        others = [other for other in report.mismatches if other.name != mismatch.name]
+        mismatch.slip = mismatch.slip if len(others) == len(report.mismatches) else None
+        report.mismatches = [*others, mismatch]
 
     blind = [str(tested.element(at)) for at, probe in probes.elements.items() if probe.blind.any()]
     vague: dict[str, float] = {}
