@@ -8,6 +8,7 @@ import numpy as np
 from tinygrad_lite.core import Array, Operand, as_operand, implements
 from tinygrad_lite.core.dispatch import call_numpy
 from tinygrad_lite.ops.arithmetic import as_float
+from tinygrad_lite.ops.reductions import float_only
 from tinygrad_lite.ops.shapes import as_shape, broadcast_to, hollow
 
 
@@ -46,8 +47,8 @@ def _linspace(
     fractions, step = np.linspace(0, 1, num, endpoint, retstep=True)
     fractions = fractions.reshape((num,) + (1,) * span.ndim).astype(span.dtype)
     points = np.moveaxis(np.where(fractions == 1, stop, start + fractions * span), 0, axis)
-    points = points if dtype is None else points.astype(dtype)
-    return (points, span * float(step)) if retstep else points
+    points = points if dtype is None else points.astype(float_only(dtype, "linspace"))
+    return (points, step if np.isnan(step) else span * float(step)) if retstep else points
 
 
 @implements(np.meshgrid)

@@ -52,7 +52,7 @@ def _vector_norm(x: Array, *, axis: Axis = None, keepdims: bool = False, ord: An
     if ord == 2:
         return euclidean(x, axis=axis, keepdims=keepdims)
     if ord == 0:
-        return abs(np.sign(x)).sum(axis, keepdims=keepdims)
+        return np.where(x == x, abs(np.sign(x)), 1).sum(axis, keepdims=keepdims)
     if ord == 1:
         return abs(x).sum(axis, keepdims=keepdims)
     if abs(ord) == np.inf:

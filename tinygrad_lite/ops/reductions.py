@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from tinygrad_lite.core import Array, Axis, Rule, implements
+from tinygrad_lite.core import Array, Axis, Rule, as_operand, implements
 from tinygrad_lite.ops.masking import routed, weighted
 from tinygrad_lite.ops.registry import declare
 from tinygrad_lite.ops.shapes import broadcast_to, reshaped, transposed
@@ -53,6 +53,17 @@ def prepared(a: Array, dtype: Any, out: None) -> Array:
     return a if dtype is None else a.astype(dtype)
 
 
+def float_only(dtype: Any, where: str) -> Any:
+    if dtype is not None and np.dtype(dtype).kind != "f":
+        raise TypeError(f"{where}: dtype= takes a float type. For integers, cast the result.")
+    return dtype
+
+
+def in_dtype(result: Array, dtype: Any) -> Array:
+    """Sums and products widen booleans and short integers, unless `dtype` asks for those."""
+    return result if dtype is None or result.dtype == dtype else result.astype(dtype)
+
+
 def _sum_rule(grad: Array, out: Array, x: Array, axis: Axis, keepdims: bool) -> Array:
     return broadcast_to(with_axes_kept(grad, x, axis, keepdims), shape=x.shape)
 
@@ -89,7 +100,9 @@ def _sum(
     if where is not True:
         a = np.where(where, a, False)
     total = sum_op(prepared(a, dtype, out), axis=axis, keepdims=keepdims)
-    return total if initial is None else total + initial
+    if initial is not None:
+        total = total + in_dtype(as_operand(initial, "sum"), dtype or total.dtype)
+    return in_dtype(total, dtype)
 
 
 @implements(np.mean)
@@ -98,8 +111,8 @@ def _mean_of(
     *, where: Array = True,
 ) -> Any:  # fmt: skip
     if where is True:
-        return mean_op(prepared(a, dtype, out), axis=axis, keepdims=keepdims)
-    total = _sum(a, axis, dtype, out, keepdims, where=where)
+        return mean_op(prepared(a, float_only(dtype, "mean"), out), axis=axis, keepdims=keepdims)
+    total = _sum(a, axis, float_only(dtype, "mean"), out, keepdims, where=where)
     counts = _sum(np.broadcast_to(where, a.shape), axis, keepdims=keepdims)
     return total / counts.astype(total.dtype)
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from tinygrad_lite.core import Array, Axis, Node, Primitive, Rule, as_operand, implements
 from tinygrad_lite.ops.masking import Masked, along_axis, cleared, routed
-from tinygrad_lite.ops.reductions import over_last_axis, prepared
+from tinygrad_lite.ops.reductions import in_dtype, over_last_axis, prepared
 from tinygrad_lite.ops.registry import declare
 from tinygrad_lite.ops.shapes import along, flat_if_no_axis
 
@@ -76,13 +76,13 @@ prod = declare("prod", lambda x: np.multiply.reduce(x, -1), _prod_rule, masking=
 @implements(np.cumsum)
 def _cumsum(a: Array, axis: int | None = None, dtype: Any = None, out: None = None) -> Any:
     a, axis = flat_if_no_axis(prepared(a, dtype, out), axis)
-    return cumsum(a, axis=axis)
+    return in_dtype(cumsum(a, axis=axis), dtype)
 
 
 @implements(np.cumprod)
 def _cumprod(a: Array, axis: int | None = None, dtype: Any = None, out: None = None) -> Any:
     a, axis = flat_if_no_axis(prepared(a, dtype, out), axis)
-    return cumprod(a, axis=axis)
+    return in_dtype(cumprod(a, axis=axis), dtype)
 
 
 @implements(np.prod)
@@ -93,7 +93,9 @@ def _prod(
     if where is not True:
         a = np.where(where, a, True)
     product = over_last_axis(prod, prepared(a, dtype, out), axis, keepdims)
-    return product if initial is None else product * initial
+    if initial is not None:
+        product = product * in_dtype(as_operand(initial, "prod"), dtype or product.dtype)
+    return in_dtype(product, dtype)
 
 
 def _neighbours(a: Array, axis: int) -> tuple[Array, Array]:

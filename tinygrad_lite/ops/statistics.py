@@ -6,11 +6,19 @@ from typing import Any
 import numpy as np
 
 from tinygrad_lite.core import Array, Axis, as_operand, implements
+from tinygrad_lite.core.convert import PYTHON_NUMBERS
 from tinygrad_lite.ops.arithmetic import as_float
 from tinygrad_lite.ops.indexing import index
 from tinygrad_lite.ops.logic import require
 from tinygrad_lite.ops.norms import euclidean
-from tinygrad_lite.ops.reductions import count, over_last_axis, prepared, reduced_axes
+from tinygrad_lite.ops.reductions import (
+    count,
+    float_only,
+    in_dtype,
+    over_last_axis,
+    prepared,
+    reduced_axes,
+)
 from tinygrad_lite.ops.shapes import reshaped
 from tinygrad_lite.ops.sorting import sort
 
@@ -25,7 +33,7 @@ def _var(
     a: Array, axis: Axis = None, dtype: Any = None, out: None = None, ddof: float = 0,
     keepdims: bool = False,
 ) -> Any:  # fmt: skip
-    deviations, freedom = _deviations(prepared(a, dtype, out), axis, ddof)
+    deviations, freedom = _deviations(prepared(a, float_only(dtype, "var"), out), axis, ddof)
     return (deviations**2).sum(axis, keepdims=keepdims) / freedom
 
 
@@ -35,7 +43,7 @@ def _std(
     keepdims: bool = False,
 ) -> Any:  # fmt: skip
     # A norm, because sqrt(var) has an infinite slope at constant data, and overflows sooner.
-    a = as_float(prepared(a, dtype, out), "std")
+    a = as_float(prepared(a, float_only(dtype, "std"), out), "std")
     axes = reduced_axes(a, axis)
     # The mean of equal numbers may round to another number. Measured from the first, it is just 0.
     first = a[tuple(slice(1 if at in axes else None) for at in range(a.ndim))]
@@ -89,7 +97,9 @@ def _median(
 
 @implements(np.quantile)
 def _quantile(a: Array, q: Array, axis: Axis = None, *, keepdims: bool = False) -> Any:
-    a, q = as_float(a, "quantile"), as_float(q, "quantile")
+    a, is_weak = as_float(a, "quantile"), type(q) in PYTHON_NUMBERS  # which keep float32 float32
+    q = as_float(q, "quantile")
+    a = a if is_weak else in_dtype(a, np.result_type(a.dtype, q.dtype))
     require((q >= 0) & (q <= 1), complaint=lambda: "quantiles run from 0 to 1, percentiles to 100")
 
     def between_neighbours(rows: Array) -> Array:
@@ -104,7 +114,12 @@ def _quantile(a: Array, q: Array, axis: Axis = None, *, keepdims: bool = False) 
 
 @implements(np.percentile)
 def _percentile(a: Array, q: Array, axis: Axis = None, *, keepdims: bool = False) -> Any:
-    return _quantile(a, as_operand(q, "percentile") / 100, axis, keepdims=keepdims)
+    return _quantile(
+        a,
+        (q if type(q) in PYTHON_NUMBERS else as_operand(q, "percentile")) / 100,
+        axis,
+        keepdims=keepdims,
+    )
 
 
 implements(np.nansum)(lambda a, *args, **options: a.sum(*args, **options, where=a == a))
