@@ -94,3 +94,13 @@ def test_a_closed_pipe_costs_no_traceback_and_no_picture():
     done = as_a_process("apple", "-o", "a.dot", stdout=writing)
     os.close(writing)
     assert (done.returncode, done.stderr) == (0, b"") and Path("a.dot").exists()
+
+
+def test_a_file_on_standard_input_is_not_overwritten(tmp_path):
+    path = tmp_path / "n.txt"
+    path.write_text("x = 2\ny = x * x\n")
+    command = [sys.executable, "-m", "tinygrad_lite", "explain", "-", "-o", path]
+    with path.open() as stdin:
+        run = subprocess.run(command, stdin=stdin, capture_output=True, text=True)
+    assert run.returncode and "Traceback" not in run.stderr
+    assert path.read_text() == "x = 2\ny = x * x\n"

@@ -1,15 +1,21 @@
 """Python state that a trace froze: a change gives the new answer, or the function is refused."""
 
+import array
 import collections
+import configparser
 import dataclasses
 import functools
+import importlib
 import itertools
 import math
+import operator
 import queue
 import random
 import sys
+import threading
 import time
 import types
+import weakref
 
 import numpy as np
 import pandas as pd
@@ -77,9 +83,9 @@ def closure():
 
 
 def older_view():
-    array = np.array([2.0])
-    view = array[:]
-    return lambda x: x * array.sum(), lambda: np.add.at(view, 0, 1)
+    numbers = np.array([2.0])
+    view = numbers[:]
+    return lambda x: x * numbers.sum(), lambda: np.add.at(view, 0, 1)
 
 
 class Sized:
@@ -135,7 +141,65 @@ def custom_primitive():
     return attribute(c, tg.primitive(lambda x: x * c.scale, lambda g, out, x: g * c.scale))
 
 
+def imported_inside():
+    change = user_module()[1]
+
+    def scaled(x):
+        from settings import scale
+
+        return x * scale
+
+    return scaled, change
+
+
+def imported_by_name():
+    return lambda x: x * importlib.import_module("settings").scale, user_module()[1]
+
+
+def config_parser():
+    config = configparser.ConfigParser()
+    config.read_string("[model]\nscale = 2")
+    return lambda x: x * config.getint("model", "scale"), lambda: config.set("model", "scale", "3")
+
+
+def dict_that_raises_key_errors():
+    options = type("Options", (dict,), {"__getattr__": dict.__getitem__})(scale=2)
+    return item(options, lambda x: x * options.scale, "scale")
+
+
+def new_head():
+    model = nn.Module()
+    model.body, model.head = nn.Parameter(2.0), None
+    return lambda x: x * sum(model.parameters()), lambda: setattr(model, "head", nn.Parameter(1.0))
+
+
+def cached():
+    c = Settings()
+    scale = functools.cache(lambda: c.scale)
+    return lambda x: x * scale(), lambda: (setattr(c, "scale", 3), scale.cache_clear())
+
+
 ROUTES = {
+    "import inside": imported_inside,
+    "import_module": imported_by_name,
+    "ConfigParser": config_parser,
+    "dict that raises KeyError": dict_that_raises_key_errors,
+    "new head": new_head,
+    "cleared cache": cached,
+    "thread-local": lambda: attribute(
+        c := type("Own", (threading.local,), {"scale": 2})(), lambda x: x * c.scale
+    ),
+    "plain thread-local": lambda: attribute(
+        c := threading.local(), lambda x: x * getattr(c, "scale", 2)
+    ),
+    "weak reference": lambda: attribute(
+        c := Settings(),
+        lambda x, ref=weakref.ref(c): x * ref().scale,  # noqa: B008
+    ),
+    "itemgetter": lambda: item(c := [2], lambda x: x * operator.itemgetter(0)(c)),
+    "bytearray": lambda: item(c := bytearray([2]), lambda x: x * c[0]),
+    "standard array": lambda: item(c := array.array("d", [2]), lambda x: x * c[0]),
+    "frame": lambda: item(c := pd.DataFrame({"a": [2.0]}), lambda x: x * c["a"].sum(), "a"),
     "global": lambda: attribute(sys.modules[__name__], lambda x: scaled_by_global(x), "SCALE"),
     "closure": closure,
     "attribute": lambda: attribute(c := Settings(), lambda x: x * c.scale),

@@ -195,3 +195,32 @@ def test_a_model_takes_the_same_table_of_mixed_columns_as_fit():
     assert layer(pd.get_dummies(table)).tolist() == layer([[0.5, 1, 0], [2, 0, 1]]).tolist()
     with pytest.raises(TypeError, match="column 'kind'"):
         layer(table)
+
+
+def test_a_child_that_overrides_train_is_obeyed():
+    class Frozen(nn.Sequential):
+        def train(self, mode=True):
+            super().train(mode)
+            self[0].eval()
+            return self
+
+    model = nn.Sequential(nn.Sequential(Frozen(nn.BatchNorm1d(2), nn.Dropout()))).eval().train()
+    assert [layer.training for layer in model[0][0]] == [False, True]
+
+
+def test_apply_visits_children_before_their_parent_as_in_pytorch():
+    visited = []
+    model = nn.Sequential(nn.Sequential(nn.ReLU()), nn.Tanh())
+    model.apply(visited.append)
+    assert visited == [model[0][0], model[0], model[1], model]
+
+
+def test_load_state_dict_returns_the_missing_and_the_unexpected_names():
+    state = {"weight": np.zeros((1, 2)), "other": 0}
+    assert tuple(nn.Linear(2, 1).load_state_dict(state, strict=False)) == (["bias"], ["other"])
+
+
+def test_the_padding_of_a_max_pool_never_takes_a_gradient():
+    image = Value(np.full((1, 1, 2, 2), -np.inf))
+    nn.MaxPool2d(2, padding=1)(image).sum().backward()
+    assert image.grad.tolist() == [[[[1, 1], [1, 1]]]]

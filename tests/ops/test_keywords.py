@@ -5,6 +5,8 @@ The calls come from NumPy's signatures: each optional parameter alone, and each 
 
 import inspect
 import itertools
+import subprocess
+import sys
 import warnings
 
 import numpy as np
@@ -133,6 +135,8 @@ def differences(function, numpy_function, called=None):
     """The calls that give another result than NumPy's, and the keywords that were accepted."""
     different, accepted = [], set()
     for x in ARRAYS:
+        if x is GAPS and function in (np.quantile, np.percentile):
+            continue  # between infinities, the order of NumPy's arithmetic decides what is NaN
         both = zip(calls(function, x, Value), calls(function, x, np.array), strict=True)
         for on_values, (args, kwargs) in both:
             ours = outcome(called or function, *on_values)
@@ -170,3 +174,17 @@ def test_a_method_gives_numpys_result_for_every_keyword(function):
 def test_the_sweep_notices_a_keyword_that_is_ignored(monkeypatch):
     monkeypatch.setitem(IMPLEMENTATIONS, np.roll, lambda a, shift, axis=None: a)
     assert differences(np.roll, np.roll)[0]
+
+
+def test_forms_that_numpy_allows_on_a_scalar_or_under_an_older_name():
+    x = Value(2.0)
+    (np.prod(x, axis=0) * x.conj()).backward()
+    assert x.grad == 4
+    if hasattr(np, "row_stack"):
+        with pytest.warns(DeprecationWarning, match="row_stack"):
+            assert np.row_stack([Value([1.0]), [2.0]]).tolist() == [[1], [2]]  # noqa: NPY201
+
+
+def test_the_package_imports_without_a_function_that_numpy_has_deprecated():
+    script = "import numpy; vars(numpy).pop('fix', None); import tinygrad_lite"
+    assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0

@@ -182,3 +182,49 @@ def test_a_process_killed_during_a_save_leaves_the_old_file(path):
     assert subprocess.run(command, cwd=Path(tg.__file__).parents[1]).returncode < 0
     assert [file.stat().st_size for file in path.parent.glob(".*.partial")] == [40_000]
     np.testing.assert_equal(tg.load(nn.Linear(100, 100), path).state_dict(), model.state_dict())
+
+
+class Scaled(nn.Module):
+    def __init__(self, w):
+        self.w, self.b = tg.Value(w), nn.Parameter(w)
+
+
+@pytest.mark.parametrize("is_frozen_first", [False, True])
+def test_a_plain_value_that_was_frozen_comes_back_and_can_be_thawed(path, is_frozen_first):
+    model, other = Scaled(3.0), Scaled(0.0)
+    model.w.requires_grad = False
+    other.w.requires_grad = not is_frozen_first
+    tg.save(model, path)
+    for parameter in tg.load(other, path).parameters():
+        parameter.requires_grad = True
+    assert (other.w.item(), other.w.requires_grad) == (3, True)
+
+
+def test_a_file_of_the_first_release_loads_without_the_frozen_values_that_it_lacks(path):
+    safetensors.numpy.save_file({"b": np.array(3.0)}, path, {"tinygrad_lite_format": "1"})
+    model = Scaled(1.0)
+    model.w.requires_grad = False
+    with pytest.warns(UserWarning, match="lacks the frozen w"):
+        tg.load(model, path)
+    assert (model.w.item(), model.b.item()) == (1, 3)
+
+
+def test_bfloat16_is_skipped_if_unused_and_named_if_needed(path):
+    import ml_dtypes
+
+    short = np.array(2, ml_dtypes.bfloat16)
+    safetensors.numpy.save_file({"w": np.array(3.0), "other": short}, path)
+    assert tg.load(Scaled(0.0), path, strict=False).w.item() == 3
+    safetensors.numpy.save_file({"w": np.array(3.0), "b": short}, path)
+    with pytest.raises(ValueError, match="holds b as BF16.*Save it as float32"):
+        tg.load(Scaled(0.0), path, strict=False)
+
+
+def test_the_next_save_clears_what_a_killed_one_left(path):
+    script = "import os, sys, tinygrad_lite as tg; os.fsync = lambda file: os._exit(9)\n"
+    script += "tg.save(tg.nn.Linear(1, 1), sys.argv[1])"
+    for target in (path, path.with_name("other")):
+        subprocess.run([sys.executable, "-c", script, target], check=False)
+    assert len(list(path.parent.glob("*.partial"))) == 2
+    tg.save(Scaled(1.0), path)
+    assert len(list(path.parent.glob("*.partial"))) == 1  # the other may still be on its way

@@ -5,6 +5,7 @@ import inspect
 import keyword
 import operator
 import pickle
+import threading
 import types
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -199,7 +200,8 @@ class Snapshot:
 def own_attribute(item: Any, name: str) -> Any:
     """None if there is none. No `__getattr__` gets to answer."""
     with contextlib.suppress(AttributeError):
-        return object.__getattribute__(item, name)
+        base = threading.local if issubclass(type(item), threading.local) else object
+        return base.__getattribute__(item, name)
 
 
 def changed(path: str) -> JitError:

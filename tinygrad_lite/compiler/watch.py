@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import os
 import sys
 from collections.abc import Iterator
 from types import CodeType, FrameType, ModuleType
@@ -60,15 +61,17 @@ class Watch:
 
     def judge(self, frame: FrameType, event: str, arg: Any) -> None:
         code, module, caller = frame.f_code, frame.f_globals.get("__name__"), frame
+        called = None  # the function of the standard library that led here, for the message
         while origin(caller.f_globals.get("__name__")) == "standard" and caller.f_back:
-            caller = caller.f_back
+            called, caller = caller.f_code.co_qualname, caller.f_back
         is_users = origin(caller.f_globals.get("__name__")) == "user"
         if event == "c_call":
             name = arg.__name__
             if name in WRITES:
                 self.quiet = frame, ("c_return", "c_exception")
             elif name in OUTSIDE or (is_users and (name in UNSEEN or _module(arg) not in PURE)):
-                self.refuse("a fresh random generator" if name == "urandom" else f"`{name}`")
+                is_seed = name == "urandom"
+                self.refuse("a fresh random generator" if is_seed else f"`{called or name}`")
         elif event == "call":
             if code.co_qualname in ALARMS and any(
                 type(x) is str and x in ("raise", "error") for x in frame.f_locals.values()
@@ -103,6 +106,8 @@ def _tests_a_type(frame: FrameType, code: CodeType) -> bool:
 
 def _module(builtin: Any) -> str:
     """Where a built-in function is from, or the class that defines a built-in method."""
+    if builtin is os.fspath:  # which only makes text of a path
+        return "builtins"
     owner = builtin.__self__
     classes = (*(owner.__mro__ if issubclass(type(owner), type) else ()), *type(owner).__mro__)
     homes = [kind.__module__ for kind in classes if builtin.__name__ in vars(kind)]
