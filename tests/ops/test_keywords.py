@@ -135,7 +135,8 @@ def differences(function, numpy_function, called=None):
     """The calls that give another result than NumPy's, and the keywords that were accepted."""
     different, accepted = [], set()
     for x in ARRAYS:
-        if x is GAPS and function in (np.quantile, np.percentile):
+        is_quantile = function in (np.quantile, np.percentile)
+        if x is GAPS and is_quantile:
             continue  # between infinities, the order of NumPy's arithmetic decides what is NaN
         both = zip(calls(function, x, Value), calls(function, x, np.array), strict=True)
         for on_values, (args, kwargs) in both:
@@ -144,6 +145,8 @@ def differences(function, numpy_function, called=None):
             theirs = ours and outcome(numpy_function, copies, kwargs)
             if theirs:
                 accepted |= {"", *kwargs}
+                if is_quantile:  # where the manual promises that float32 stays float32
+                    theirs = [part.astype(x.dtype) for part in theirs]
                 if not agree(ours, theirs, x):
                     different.append((x.shape, str(x.dtype), args[1:], kwargs))
     return different, accepted

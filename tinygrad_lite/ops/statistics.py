@@ -6,19 +6,11 @@ from typing import Any
 import numpy as np
 
 from tinygrad_lite.core import Array, Axis, as_operand, implements
-from tinygrad_lite.core.convert import PYTHON_NUMBERS
 from tinygrad_lite.ops.arithmetic import as_float
 from tinygrad_lite.ops.indexing import index
 from tinygrad_lite.ops.logic import require
 from tinygrad_lite.ops.norms import euclidean
-from tinygrad_lite.ops.reductions import (
-    count,
-    float_only,
-    in_dtype,
-    over_last_axis,
-    prepared,
-    reduced_axes,
-)
+from tinygrad_lite.ops.reductions import count, float_only, over_last_axis, prepared, reduced_axes
 from tinygrad_lite.ops.shapes import reshaped
 from tinygrad_lite.ops.sorting import sort
 
@@ -97,9 +89,7 @@ def _median(
 
 @implements(np.quantile)
 def _quantile(a: Array, q: Array, axis: Axis = None, *, keepdims: bool = False) -> Any:
-    a, is_weak = as_float(a, "quantile"), type(q) in PYTHON_NUMBERS  # which keep float32 float32
-    q = as_float(q, "quantile")
-    a = a if is_weak else in_dtype(a, np.result_type(a.dtype, q.dtype))
+    a, q = as_float(a, "quantile"), as_float(q, "quantile")
     require((q >= 0) & (q <= 1), complaint=lambda: "quantiles run from 0 to 1, percentiles to 100")
 
     def between_neighbours(rows: Array) -> Array:
@@ -116,7 +106,7 @@ def _quantile(a: Array, q: Array, axis: Axis = None, *, keepdims: bool = False) 
 def _percentile(a: Array, q: Array, axis: Axis = None, *, keepdims: bool = False) -> Any:
     return _quantile(
         a,
-        (q if type(q) in PYTHON_NUMBERS else as_operand(q, "percentile")) / 100,
+        as_operand(q, "percentile") / 100,
         axis,
         keepdims=keepdims,
     )
