@@ -1,19 +1,18 @@
 """The `tinygrad-lite` command."""
 
 import argparse
-import codecs
 import contextlib
 import io
 import os
 import sys
-import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import tinygrad_lite as tg
 from tinygrad_lite import formula_file
-from tinygrad_lite.formula_file.tokens import key, with_powers
+from tinygrad_lite.render.picture import STYLES
+from tinygrad_lite.render.words import LANGUAGES
 
 SAMPLE = Path(__file__).parent / "examples" / "apple.txt"
 PICTURES = (".svg", ".png", ".pdf", ".html", ".dot")
@@ -28,13 +27,9 @@ last line is the output:
   L = (a - 0.5)^2
 
 A longer sample: {SAMPLE}"""
-PLAIN_SIGNS = dict(
-    zip("∂−×·→←…\u0302", ["d", "-", "*", "*", "->", "<-", "...", "hat"], strict=True)
-)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    codecs.register_error("spelled_out", _spelled_out)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="spelled_out")
@@ -81,14 +76,17 @@ def _explain(options: argparse.Namespace) -> str:
         source = "standard input" if options.file == "-" else options.file
         raise ValueError(f"{source}: {error}") from None
 
-    shared = _chosen(options, "blank", "digits", "expand", "max_paths")
+    shared = _chosen(
+        options, "blank", "digits", "expand", "max_paths", "lr", "decimals", "language", "elements"
+    )
     story = tg.explain(formulas.output, wrt or None, **shared)
     for path in options.output:
         if path.suffix.lower() in DERIVATIONS:
             story.save(path)
         else:
-            layout = _chosen(options, "direction", "dpi", "max_nodes")
-            tg.draw(formulas.output, wrt or None, **shared, **layout).save(path)
+            layout = _chosen(options, "direction", "dpi", "max_nodes", "style", "slide", "sample")
+            picture = tg.draw(formulas.output, wrt or None, **shared, **layout)
+            picture.save(path, steps=options.steps and path.suffix.lower() != ".html")
     return story.latex() if options.latex else str(story)
 
 
@@ -133,19 +131,16 @@ def _parser() -> argparse.ArgumentParser:
     add("--blank", action="store_true", help="leave the derivatives empty, as a worksheet")
     add("--expand", action="store_true", help="show every operation, not only the named values")
     add("--digits", type=int, metavar="N", help="significant digits")
+    add("--decimals", type=int, metavar="N", help="fixed decimals, in place of --digits")
+    add("--lr", type=float, metavar="RATE", help="add a step of gradient descent")
+    add("--language", choices=list(LANGUAGES), help="of the headings and notes")
+    add("--elements", action="store_true", help="treat each element of a matrix as a scalar")
+    add("--style", choices=STYLES, help="what a picture shows")
+    add("--sample", type=int, metavar="N", help="the row of a batch that --style neurons shows")
+    add("--slide", action="store_true", help="lay a picture out for a 16:9 slide")
+    add("--steps", action="store_true", help="write a picture for each step: NAME-01.png, ...")
     add("--max-paths", type=int, metavar="N", help="paths to list; the rest are summed")
     add("--max-nodes", type=int, metavar="N", help="nodes to draw")
     add("--direction", choices=["LR", "TB"], help="draw across or down")
     add("--dpi", type=float, metavar="N", help="the resolution of a .png")
     return parser
-
-
-def _spelled_out(error: UnicodeError) -> tuple[str, int]:
-    """Mathematics in ASCII, for a console that lacks the signs: ∂ŷ/∂w₁ as dyhat/dw1."""
-    assert isinstance(error, UnicodeEncodeError)
-    signs = unicodedata.normalize("NFD", key(with_powers(error.object[error.start : error.end])))
-    spelled = []
-    for sign in signs:
-        words = unicodedata.name(sign, "").split()
-        spelled.append(words[-1].lower() if "GREEK" in words else PLAIN_SIGNS.get(sign, sign))
-    return "".join(spelled).encode("ascii", "backslashreplace").decode(), error.end

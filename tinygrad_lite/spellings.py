@@ -64,3 +64,11 @@ def refusing(spellings: dict[str, str]) -> Callable[[Class], Class]:
         return kind
 
     return decorate
+
+
+def refuse_tensor(caller: str, item: object) -> None:
+    if type(item).__module__.partition(".")[0] == "torch":
+        raise TypeError(
+            f"{caller}: this is a PyTorch tensor, whose graph only PyTorch can read. Compute it "
+            "here instead, from tg.Value(tensor.detach().numpy())."
+        )

@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tinygrad_lite.chain.naming import Layer, Names
-from tinygrad_lite.core import Array, Node, Value, is_tracked, unwrapped
+from tinygrad_lite.core import Array, Node, unwrapped
 from tinygrad_lite.core.graph import backpropagate, dense, quick_pass, topological_order
 from tinygrad_lite.core.masks import MaskedPass
-from tinygrad_lite.core.value import seed_for, value_of
-from tinygrad_lite.nn.module import Module
-from tinygrad_lite.recording import Recording
+from tinygrad_lite.core.value import value_of
 
 
 @dataclass(eq=False, slots=True, repr=False)
@@ -48,36 +47,23 @@ class Edge(NamedTuple):
 
 
 class Graph:
-    """`vertices` lists what is shown, inputs first. `wrt` holds those that were asked about."""
+    """`vertices` lists what is shown, inputs first. `wrt` holds those that were asked about.
+
+    With any Nodes in `shown`, the others but for leaves and `targets` fold into the edges.
+    """
 
     def __init__(
-        self, output: Value, wrt: Any, names: Any, expand: bool, grad: Any, caller: str
-    ) -> None:
-        if isinstance(output, Module):
-            raise TypeError(
-                f"{caller} shows a computation, so run the model first: "
-                f"tg.{caller}(loss_fn(model(X), y), names=model)"
-            )
-        seed, root = seed_for(output, grad, caller), output
-        if grad is not None:  # paths need one number to start from, so show the weighted sum
-            with Recording(True):
-                weighted = output * Value(seed, "grad", requires_grad=False)
-                root = weighted.sum() if output.shape else weighted
-        order, seed = topological_order(root.node), seed_for(root, None, caller)
-        gradients = quick_pass(order, seed) or backpropagate(order, seed, MaskedPass())
-        self.names = Names(order, names)
+        self, order: list[Node], names: Names, targets: list[Node], shown: set[Node],
+        forks: bool = False,
+    ) -> None:  # fmt: skip
+        root, self.names, self.folded = order[-1], names, bool(shown)
         self.notes: list[str] = []
-        targets = self._targets(wrt, order, caller)
+        seed = np.ones_like(root.out)[()]
+        gradients = quick_pass(order, seed) or backpropagate(order, seed, MaskedPass())
         unreached = [target for target in targets if target not in gradients]
-        self._check_unreached(unreached, output.node, order, caller)
-
-        ends = {output.node, root.node}
-        named = {node for node in order if node in self.names.given and node.inputs}
-        named.update(self.names.letters)
-        self.folded = not expand and bool(named - ends)
         if self.folded:
             leaves = {node for node in order if not node.inputs}
-            steps = self._fold(order, named | leaves | ends | set(targets))
+            steps = self._fold(order, shown | leaves | {root, *targets}, forks)
         else:
             steps = {node: [node] for node in order}
 
@@ -89,7 +75,7 @@ class Graph:
             sources = [vertices[x] for step in inner for x in step.parents if x in steps]
             vertices[node] = Vertex(
                 node,
-                *self.names.assign(node, node is root.node),
+                *self.names.assign(node, node is root),
                 saved[node] if node in saved else unwrapped(value_of(node)),
                 gradients[node] if inner else np.zeros_like(node.out)[()],
                 self.names.layers.get(node),
@@ -98,64 +84,50 @@ class Graph:
             )
             for source in vertices[node].sources:
                 source.uses += 1
-        self.vertices, self.output = list(vertices.values()), vertices[root.node]
+        self.vertices, self.output = list(vertices.values()), vertices[root]
         self.wrt = [vertices[target] for target in targets]
 
-    def _targets(self, wrt: Any, order: list[Node], caller: str) -> list[Node]:
-        if wrt is None:
-            return []
-        if hasattr(wrt, "parameters"):
-            wrt = [parameter for parameter in wrt.parameters() if parameter.requires_grad]
-        several = isinstance(wrt, Iterable) and not isinstance(wrt, (Value, str, np.ndarray))
-        targets = []
-        for item in wrt if several else [wrt]:
-            if isinstance(item, str):
-                targets.append(self._called(item, order, caller))
-            elif is_tracked(item):
-                targets.append(item.node)
-            else:
-                kind = "constant Value" if isinstance(item, Value) else type(item).__name__
-                raise TypeError(
-                    f"{caller}: wrt is a tracked Value or its name, but got a {kind}. Wrap the "
-                    "input in Value(...) before computing the output."
-                )
-        if not targets:
-            raise ValueError(f"{caller}: wrt is empty. Leave it out, or give a tracked Value.")
-        return list(dict.fromkeys(targets))
+    @cached_property
+    def users(self) -> dict[Vertex, list[Edge]]:
+        """The edges that start at each vertex."""
+        users: dict[Vertex, list[Edge]] = {vertex: [] for vertex in self.vertices}
+        for vertex in self.vertices:
+            for edge in vertex.edges:
+                users[edge.source].append(edge)
+        return users
 
-    def _check_unreached(
-        self, unreached: list[Node], output: Node, order: list[Node], caller: str
-    ) -> None:
-        """Their gradient is 0, which is true, but in two cases hardly what was asked."""
-        if not unreached:
-            return
-        if output in topological_order(unreached[0]):
-            raise ValueError(
-                f"{caller}: wrt was computed from the output, so the two seem swapped. The result "
-                f"comes first, as in tg.{caller}(loss, wrt=x)."
-            )
-        if not {node.name for node in order}.isdisjoint(x.name for x in unreached if x.name):
-            self.notes.append("The output came from another Value of this name. Compute it again.")
+    def after(self, starts: Iterable[Vertex]) -> set[Vertex]:
+        """`starts`, and the vertices on their paths to the output."""
+        between = set(starts)
+        for vertex in self.vertices:
+            if not between.isdisjoint(vertex.sources):
+                between.add(vertex)
+        return between
 
-    def _called(self, name: str, order: list[Node], caller: str) -> Node:
-        given = self.names.given
-        found = [node for node in order if given.get(node) == name]
-        if len(found) != 1:
-            known = list(dict.fromkeys(given[node] for node in order if node in given))
-            raise ValueError(
-                f"{caller}: {len(found) or 'no'} Values behind the output are named {name!r}. "
-                f"Pass the Value itself, or a name that only one has. Names begin: {known[:12]}"
-            )
-        return found[0]
+    def has_detour(self, edge: Edge) -> bool:
+        """Does a longer path join the same two vertices?"""
+        target, source = edge.target, edge.source
+        if source.uses == 1:
+            return False
+        reached = [use.target for use in self.users[source] if use.target is not target]
+        seen = set(reached)
+        for vertex in reached:
+            for user, _ in self.users[vertex] if vertex.node.serial < target.node.serial else ():
+                if user is target:
+                    return True
+                if user not in seen:
+                    seen.add(user)
+                    reached.append(user)
+        return False
 
-    def _fold(self, order: list[Node], shown: set[Node]) -> dict[Node, list[Node]]:
+    def _fold(self, order: list[Node], shown: set[Node], forks: bool) -> dict[Node, list[Node]]:
         """The steps of each shown Node.
 
         A Node that feeds several shown ones is a step of each. A long unnamed recurrence with a
         named result at every turn would make that quadratic, so past a limit it is shown too.
         """
         steps = None
-        if not self.names.letters:  # in a model the forks, such as skip connections, are wanted
+        if not forks:  # in a model they are wanted, for the sake of its skip connections
             steps = _steps(order, shown, limit=50_000 + 4 * len(order))
             if steps is None:
                 self.notes.append("Unnamed values that feed several named ones are shown too.")
@@ -163,18 +135,34 @@ class Graph:
 
     @np.errstate(all="ignore")
     def send(
-        self, vertex: Vertex, grad: Array, used: Any = True, operands: Any = None
-    ) -> list[tuple[Any, Any]]:
-        """What goes back along each edge into `vertex`: a share of `grad`, and its mask.
+        self, vertex: Vertex, grad: Array, used: Any = True, operands: Any = None,
+        slots: Sequence[int] | None = None,
+    ) -> list[tuple[Any, Any]]:  # fmt: skip
+        """What goes back along each edge into `vertex`, or those in `slots`: a share, and its mask.
 
         A share may be `Deferred`, as that of one element of a large array is.
         """
         node, masked = vertex.node, MaskedPass(operands)
         masked.used[node] = used
+        slots = range(len(vertex.sources)) if slots is None else slots
         if not self.folded:  # by position, so that the two edges of x * x stay apart
-            return [(share, mask) for _, share, mask in masked.shares(node, grad, node.tracked_at)]
-        totals = backpropagate(vertex.steps, grad, masked, forget=True)
-        return [(totals[source.node], masked.used[source.node]) for source in vertex.sources]
+            positions = [node.tracked_at[slot] for slot in slots]
+            return [(share, mask) for _, share, mask in masked.shares(node, grad, positions)]
+        ends, only = [vertex.sources[slot].node for slot in slots], None
+        if len(ends) < len(vertex.sources):
+            only = set(ends)
+            only.update(step for step in vertex.steps if not only.isdisjoint(step.inputs))
+        totals = backpropagate(vertex.steps, grad, masked, only, forget=True)
+        return [(totals[end], masked.used[end]) for end in ends]
+
+    def carried(self, edge: Edge) -> Array:
+        """The part of its source's gradient that comes along this edge."""
+        vertex, factor = edge.target, self.factors(edge.target)[edge.slot]
+        if edge.source.uses == 1:
+            return edge.source.gradient
+        if factor is not None:
+            return float(vertex.gradient) * factor
+        return dense(self.send(vertex, vertex.gradient, slots=[edge.slot])[0][0])
 
     def factors(self, vertex: Vertex) -> list[float | None]:
         """The local derivative on each edge into `vertex`, or None where an end is a tensor."""

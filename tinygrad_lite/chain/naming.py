@@ -12,14 +12,13 @@ from typing import Any
 import numpy as np
 
 from tinygrad_lite.chain.terms import SUBSCRIPT, SUPERSCRIPT
-from tinygrad_lite.core import Node, Primitive, Value
-from tinygrad_lite.nn.images import Conv2d
-from tinygrad_lite.nn.layers import Linear
-from tinygrad_lite.nn.module import Module
-from tinygrad_lite.ops.shapes import reshape, transpose
+from tinygrad_lite.core import Node, Value, is_tracked
+from tinygrad_lite.nn import AvgPool2d, BatchNorm1d, Conv2d, LayerNorm, Linear, MaxPool2d
+from tinygrad_lite.nn.module import Call, Module, calls_of
 
 LONGEST_SYMBOL = 60
 PARAMETER_LETTERS = {"weight": "W", "bias": "b"}
+KNOWN_BY_NAME = (Conv2d, MaxPool2d, AvgPool2d, BatchNorm1d, LayerNorm)  # and not by their insides
 
 
 @dataclass(eq=False)
@@ -34,9 +33,11 @@ class Names:
 
     def __init__(self, order: list[Node], given: Any) -> None:
         self.given = {node: node.name for node in order if node.name}
-        self.layers: dict[Node, Layer] = {}
+        self.symbols: dict[Node, str] = {}  # those that are settled already
+        self.modules: dict[int, Layer] = {}  # by the Module's id
+        self.layers: dict[Node, Layer] = {}  # of each parameter, and each result of a layer
+        self.calls: dict[Node, Call] = {}  # that gave each such result
         self.letters: dict[Node, str] = {}  # for the Nodes that enter and leave a layer
-        self.stacked: set[Node] = set()  # layers' results whose leading axes count as rows
         self.arrays: list[tuple[str, Any]] = []  # the constant arrays that have a symbol
         self._in_graph = set(order)
         if isinstance(given, Module):
@@ -47,7 +48,7 @@ class Names:
             raise TypeError(
                 f"names= takes a dict such as locals(), or a Module, not {type(given).__name__}"
             )
-        if self.layers:
+        if self.modules:
             self._find_layer_ends(order)
         self._uses = Counter(self.given[node] for node in order if node in self.given)
         self._taken = set(self.given.values())
@@ -75,10 +76,15 @@ class Names:
 
     def _read_module(self, model: Module, prefix: str) -> None:
         layers = {
-            path: Layer(printable(f"{prefix}{path}: {type(module).__name__}"), type(module))
+            path: Layer(
+                printable(f"{prefix}{path}: {type(module).__name__}".lstrip(": ")), type(module)
+            )
             for path, module in model.named_modules()
-            if path
+            if path or isinstance(module, KNOWN_BY_NAME)
         }
+        for path, module in model.named_modules():
+            if path in layers:
+                self.modules.setdefault(id(module), layers[path])
         for name, held in model.named_parameters():
             parameter = held.node
             if parameter not in self._in_graph or parameter in self.layers:
@@ -87,63 +93,34 @@ class Names:
             path = name.rpartition(".")[0]
             while path and path not in layers:  # a parameter in a list belongs to the list's owner
                 path = path.rpartition(".")[0]
-            if path:
+            if path in layers:
                 self.layers[parameter] = layers[path]
                 layers[path].parameters[parameter] = name.removeprefix(f"{path}.")
 
     def _find_layer_ends(self, order: list[Node]) -> None:
-        """A layer starts where its first parameter meets the data, and ends where its last does."""
-        origin: dict[Node, Node] = {parameter: parameter for parameter in self.layers}
-        met: dict[Layer, set[Node]] = {}
-        for node in order:
-            parameters = [origin[x] for x in node.parents if x in origin]
-            if not parameters:
-                self._follow_rearranging(node)
-                continue
-            if (
-                sum(
-                    bool(x) or np.ndim(arg) > 0
-                    for x, arg in zip(node.inputs, node.args, strict=False)
-                )
-                == 1
-            ):
-                if node.out.shape:  # such as weight.T; a penalty's sum is no part of the layer
-                    origin[node] = parameters[0]
-                continue
-            layer = self.layers[parameters[0]]
-            if layer not in met:
-                data = (_as_it_entered(x, layer) for x in node.parents if x not in origin)
-                for source in data:
-                    if source.inputs:
-                        self.letters.setdefault(source, "H")
-            met.setdefault(layer, set()).update(parameters)
-            if met[layer] >= layer.parameters.keys():
-                self.letters[node], self.layers[node] = "Z", layer
-                del met[layer]
+        for call in (call for node in order for call in calls_of(node)):
+            layer = self.modules.get(id(call.module))
+            if layer and (layer.parameters or issubclass(layer.kind, KNOWN_BY_NAME)):
+                for node in inputs_of(call):
+                    if node.inputs:
+                        self.letters.setdefault(node, "H")
+                self.letters[call.result] = "Z" if layer.parameters else "H"
+                self.layers[call.result], self.calls[call.result] = layer, call
 
-    def _follow_rearranging(self, node: Node) -> None:
-        """A layer that works on a flat matrix ends only when that is images or sequences again."""
-        if not (node.inputs and node.op in (reshape, transpose)):
-            return
-        flat = node.inputs[0]
-        if self.letters.get(flat) != "Z":
-            return
-        layer = self.layers[flat]
-        if layer.kind is Linear and is_rows_of(flat.out.shape, node.out.shape):
-            self.stacked.add(node)
-        elif not node.out.ndim >= max(parameter.out.ndim for parameter in layer.parameters) > 2:
-            return
-        self.letters[node] = self.letters.pop(flat)
-        self.layers[node] = self.layers.pop(flat)
+    def is_stacked(self, node: Node) -> bool:
+        """Is it the result of a Linear layer, whose leading axes all count as rows?"""
+        return node in self.calls and self.layers[node].kind is Linear and node.out.ndim > 2
 
     def assign(self, node: Node, is_output: bool) -> tuple[str, str]:
         """The name and the symbol of a Node that is shown. Call it once for each, in order."""
         name = self.given.get(node, node.name)
+        if name and node in self.symbols:
+            return name, self.symbols[node]
         if not name:
             if is_output:
-                symbol = self._fresh("L", bare=True)
+                symbol = self.fresh("L", bare=True)
             else:
-                symbol = self._fresh(self.letters.get(node, "v" if node.inputs else "x"))
+                symbol = self.fresh(self.letters.get(node, "v" if node.inputs else "x"))
             return symbol, symbol
         if self._uses[name] > 1:
             self._counts[f"({name})"] += 1
@@ -157,7 +134,7 @@ class Names:
                 return name, symbol
         return name, printable(name)
 
-    def constant(self, node: Node | None, numbers: Any, op: Primitive) -> str | None:
+    def constant(self, node: Node | None, numbers: Any, letter: str) -> str | None:
         """The symbol of a constant. A single number with no name needs none."""
         name = self.given.get(node, node.name) if node else None
         if name:
@@ -167,12 +144,13 @@ class Names:
         for symbol, known in self.arrays:  # a graph holds copies, so identity would not do
             if known.shape == numbers.shape and np.array_equal(known, numbers, equal_nan=True):
                 return symbol
-        letter = op.letter or {"b": "M", "i": "i"}.get(numbers.dtype.kind, "C")  # a mask, an index
+        letter = letter or {"b": "M", "i": "i"}.get(numbers.dtype.kind, "C")  # a mask, an index
         self._taken.update(symbol for symbol, _ in self.arrays)
-        self.arrays.append((self._fresh(letter, bare=True), numbers))
-        return self.arrays[-1][0]
+        symbol = self.fresh(letter.lower() if numbers.ndim == 1 else letter, bare=True)
+        self.arrays.append((symbol, numbers))
+        return symbol
 
-    def _fresh(self, letter: str, bare: bool = False) -> str:
+    def fresh(self, letter: str, bare: bool = False) -> str:
         symbol = plain = letter
         while (symbol == letter and not bare) or symbol in self._taken or plain in self._taken:
             self._counts[letter] += 1
@@ -182,19 +160,13 @@ class Names:
         return symbol
 
 
-def is_rows_of(flat: tuple[int, ...], stack: tuple[int, ...]) -> bool:
-    """Does a reshape between these shapes do no more than join the leading axes?"""
-    return len(flat) == 2 < len(stack) and flat[-1] == stack[-1]
+def inputs_of(call: Call) -> list[Node]:
+    return [arg.node for arg in call.args if is_tracked(arg)]
 
 
-def _as_it_entered(node: Node, layer: Layer) -> Node:
-    """A layer's input as the user knows it, before the layer laid it out as a matrix."""
-    if not (node.inputs and node.op is reshape):
-        return node
-    before: Node = node.inputs[0]
-    if layer.kind is Conv2d and before.inputs:
-        return before.parents[0]  # the images that were cut into windows
-    return before if layer.kind is Linear and is_rows_of(node.out.shape, before.out.shape) else node
+def indexed(name: str, flat: int, shape: tuple[int, ...]) -> str:
+    """W[1,0]"""
+    return f"{name}[{','.join(map(str, np.unravel_index(flat, shape)))}]" if shape else name
 
 
 def printable(name: str) -> str:

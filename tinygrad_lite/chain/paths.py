@@ -7,8 +7,9 @@ as the largest paths from its users, so nothing is lost, however many paths ther
 
 from __future__ import annotations
 
+import functools
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from operator import itemgetter
 from typing import Any
@@ -21,20 +22,46 @@ from tinygrad_lite.core.graph import Deferred, dense
 from tinygrad_lite.core.masks import either
 
 MOST_PATHS = 100_000
+LARGE = 100_000  # elements. A larger leaf's share of each path is not kept, but made when read.
 
 # (size, contribution, its mask, route). A route is (vertex, slot, the rest of the route), or None
 # at the output, so paths share their tails and extending one costs the same at any depth.
 Arrival = tuple[float, Array, Any, Any]
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Path:
     """One term of the chain rule. `factors[i]` is ∂names[i + 1]/∂names[i], or None for tensors."""
 
     names: tuple[str, ...]
     factors: tuple[float | None, ...]
-    contribution: Array
     edges: tuple[Edge, ...] = field(repr=False)
+    start: Vertex = field(repr=False)
+    share: Any = field(repr=False)
+
+    @functools.cached_property
+    def contribution(self) -> Array:
+        return like(self.start, dense(self.share))
+
+    def __repr__(self) -> str:
+        return (
+            f"Path(names={self.names}, factors={self.factors}, contribution={self.contribution!r})"
+        )
+
+
+@dataclass
+class Postponed(Deferred):
+    """A sum of shares, each as the function that computes it."""
+
+    parts: list[Callable[[], Array]]
+    shape: tuple[int, ...]
+
+    def __add__(self, other: Postponed) -> Postponed:
+        self.parts += other.parts
+        return self
+
+    def dense(self) -> Array:
+        return functools.reduce(np.add, (dense(part()) for part in self.parts))
 
 
 @dataclass(slots=True)
@@ -58,10 +85,11 @@ class Bundle:
             self.add_to_rest(contribution, used)
         del self.largest[keep:]
 
-    def spell_out(self) -> None:
+    def spell_out(self, by_size: bool) -> None:
         """Turn deferred shares into arrays, once the few that are kept are known."""
-        shares = [(dense(share), dense(used), route) for _, share, used, route in self.largest]
-        self.largest = [(_size(share), share, used, route) for share, used, route in shares]
+        for at, (size, share, used, route) in enumerate(self.largest):
+            share = dense(share)
+            self.largest[at] = _size(share) if by_size else size, share, dense(used), route
         self.largest.sort(key=itemgetter(0), reverse=True)
         self.rest = dense(self.rest)
 
@@ -74,20 +102,22 @@ class Bundle:
                 edges.append(Edge(vertex, slot))
             names = (start.name, *(edge.target.name for edge in edges))
             factors = tuple(graph.factors(vertex)[slot] for vertex, slot in edges)
-            paths.append(Path(names, factors, like(start, contribution), tuple(edges)))
+            paths.append(Path(names, factors, tuple(edges), start, contribution))
         return paths
 
 
 @np.errstate(all="ignore")
-def find_paths(graph: Graph, starts: Iterable[Vertex], keep: int) -> dict[Vertex, Bundle]:
-    """The bundle of each of `starts`, all from one pass, with at most `keep` paths in each."""
+def find_paths(
+    graph: Graph, starts: Iterable[Vertex], keep: int, by_size: bool = True
+) -> dict[Vertex, Bundle]:
+    """The bundle of each of `starts`, all from one pass, with at most `keep` paths in each.
+
+    A worksheet must not pick them `by_size`, which would give a part of the answer away.
+    """
     if not isinstance(keep, (int, np.integer)) or keep < 0:
         raise ValueError(f"max_paths is a whole number, 0 or more, not {keep!r}")
     found = {start: Bundle() for start in starts}
-    between = set(found)
-    for vertex in graph.vertices:
-        if not between.isdisjoint(vertex.sources):
-            between.add(vertex)
+    between = graph.after(found)
 
     seed = np.ones_like(graph.output.data) if graph.output.data.shape else 1.0
     waiting = {graph.output: Bundle(1, [(1.0, seed, True, None)])}
@@ -96,8 +126,8 @@ def find_paths(graph: Graph, starts: Iterable[Vertex], keep: int) -> dict[Vertex
         if bundle is None:
             continue
         bundle.trim(keep)
-        if vertex.data.shape:
-            bundle.spell_out()
+        if vertex.data.shape and not _is_large_leaf(vertex):
+            bundle.spell_out(by_size)
         if len(bundle.largest) > MOST_PATHS:
             raise ValueError(f"more than {MOST_PATHS:,} paths cannot be listed; lower max_paths")
         if vertex in found:
@@ -108,31 +138,46 @@ def find_paths(graph: Graph, starts: Iterable[Vertex], keep: int) -> dict[Vertex
             if source in between:
                 into = waiting.get(source) or waiting.setdefault(source, Bundle())
                 into.count += bundle.count
-                into.ranked &= bundle.ranked and factors[slot] is not None
+                into.ranked &= by_size and bundle.ranked and factors[slot] is not None
                 if len(into.largest) > 2 * keep:  # or a much-used weight would hold every share
                     into.trim(keep)
                 onward.append((slot, factors[slot], into))
         for _, grad, used, route in bundle.largest:
-            _extend(graph, vertex, grad, used, route, onward)
+            _extend(graph, vertex, grad, used, route, onward, by_size)
         if bundle.rest is not None:
-            _extend(graph, vertex, bundle.rest, dense(bundle.rest_used), _REST, onward)
+            _extend(graph, vertex, bundle.rest, dense(bundle.rest_used), _REST, onward, False)
     return found
 
 
 _REST = object()  # in place of a route, for the sum of the paths that are not kept apart
 
 
+def _is_large_leaf(vertex: Vertex) -> bool:
+    return not vertex.sources and vertex.data.size > LARGE
+
+
 def _extend(
-    graph: Graph, vertex: Vertex, grad: Array, used: Any, route: Any, onward: list[Any]
-) -> None:
+    graph: Graph, vertex: Vertex, grad: Array, used: Any, route: Any, onward: list[Any],
+    by_size: bool,
+) -> None:  # fmt: skip
+    def send(slots: list[int]) -> list[tuple[Any, Any]]:
+        return graph.send(vertex, np.asarray(grad, vertex.data.dtype)[()], used, slots=slots)
+
     sent = None
     for slot, factor, into in onward:
-        share = math.nan if factor is None else grad * factor
+        source = vertex.sources[slot]
+        share: Any = math.nan if factor is None else grad * factor
         size = abs(share)
         if size == size:
             mask = bool(used) and vertex.masks[slot]
+        elif _is_large_leaf(source):
+            share = Postponed([lambda slot=slot: send([slot])[0][0]], source.data.shape)  # type: ignore[misc]
+            is_alone = source.uses == 1 and into.count == 1
+            size, mask = _size(share.dense()) if by_size and not is_alone else 0, True
         else:  # a tensor, or 0 × ∞: whether that is a masked branch is for the engine to say
-            sent = sent or graph.send(vertex, np.asarray(grad, vertex.data.dtype)[()], used)
+            if sent is None:
+                slots = [at for at, _, _ in onward if not _is_large_leaf(vertex.sources[at])]
+                sent = dict(zip(slots, send(slots), strict=True))
             share, mask = sent[slot]
             if not share.shape:
                 share, mask = float(dense(share)), dense(mask)
@@ -140,15 +185,19 @@ def _extend(
         if route is _REST:
             into.add_to_rest(share, mask)
         else:
-            into.largest.append((size, share, mask, (vertex, slot, route)))
+            rank = size if by_size else -vertex.node.serial
+            into.largest.append((rank, share, mask, (vertex, slot, route)))
 
 
 def norm(numbers: Array) -> float:
     """The Euclidean norm, scaled so that the squares of a vanishing gradient do not round to 0."""
+    numbers = np.ravel(numbers, "K")
+    if numbers.size > LARGE:  # in parts, which keeps the copies below small
+        return math.hypot(*map(norm, np.array_split(numbers, numbers.size // LARGE + 1)))
     peak = float(np.max(np.abs(numbers), initial=0))
     if not 0 < peak < math.inf:
         return peak
-    return peak * float(np.linalg.norm(np.ravel(np.divide(numbers, peak, dtype=np.float64))))
+    return peak * float(np.linalg.norm(np.divide(numbers, peak, dtype=np.float64)))
 
 
 def _size(share: Array) -> float:

@@ -5,6 +5,7 @@ So a rule such as `grad * out * (1 - out)` runs on symbols unchanged, and return
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NoReturn
@@ -12,10 +13,10 @@ from typing import Any, NoReturn
 import numpy as np
 
 from tinygrad_lite.chain import terms
-from tinygrad_lite.chain.naming import is_rows_of
 from tinygrad_lite.chain.terms import UNKNOWN, Term
 from tinygrad_lite.core import Array, Operand, Primitive, Value
 from tinygrad_lite.core.interpreters import Interpreter
+from tinygrad_lite.ops.activations import softmax_op
 from tinygrad_lite.ops.arithmetic import positive
 from tinygrad_lite.ops.choices import where
 from tinygrad_lite.ops.indexing import ARRAY, getitem, scatter
@@ -23,7 +24,7 @@ from tinygrad_lite.ops.masking import along_axis
 from tinygrad_lite.ops.shapes import broadcast_to, reshape, transpose
 
 ARITHMETIC: dict[Any, Callable[..., Term]] = {
-    np.add: terms.add,
+    np.add: lambda *parts: functools.reduce(terms.add, parts),
     np.subtract: terms.subtract,
     np.multiply: terms.multiply,
     np.divide: terms.divide,
@@ -36,7 +37,10 @@ COMPARISONS: dict[Any, str] = {
     np.less: "<", np.less_equal: "≤", np.greater: ">", np.greater_equal: "≥", np.equal: "=",
     np.not_equal: "≠",
 }  # fmt: skip
+CORNERS = (np.less, np.less_equal, np.greater, np.greater_equal, np.sign)  # where these tie
 UNWRITTEN_OPTIONS = {"divisor", "eps"}
+# Operations that NumPy lacks, and that a rule may still be written with. The manual explains them.
+WELL_KNOWN = {"softmax", "log_softmax", "logsumexp", "scatter", "unit"}
 
 
 @dataclass(eq=False, slots=True, repr=False)
@@ -72,23 +76,27 @@ class Symbol(Operand):
         if not self.stretched:
             return self.term
         if self.term.tensor:
-            return terms.make("call", self.term, label=("broadcast", ""))
-        return terms.multiply(self.term, terms.name("ones", self.shape))
+            return terms.make("call", self.term, label=("broadcast_to", str(self.shape)))
+        ones = terms.make("call", label=("ones", str(self.shape)), tensor=True)
+        return terms.multiply(self.term, ones)
 
 
 class Writer(Interpreter):
     """Computes each operation of a rule as usual, and writes down its formula.
 
     `row_axes` are leading axes that count as rows, so joining and parting them goes unwritten.
+    `abbreviate` may give a softmax a name of its own.
     """
 
-    def __init__(self, row_axes: tuple[int, ...]) -> None:
-        self.row_axes = row_axes
+    def __init__(self, abbreviate: Callable[[Symbol], Symbol], row_axes: tuple[int, ...] = ()):
+        self.abbreviate, self.row_axes = abbreviate, row_axes
+        self.corner = False  # whether a rule had to choose a side
 
     def skips(self, op: Primitive, operand: Any, data: Array) -> bool:
         if not self.row_axes or op is not reshape:
             return False
-        return is_rows_of(*sorted((operand.shape, data.shape), key=len))
+        flat, stack = sorted((operand.shape, data.shape), key=len)
+        return len(flat) == 2 < len(stack) and flat[-1] == stack[-1]
 
     def apply(self, op: Primitive, args: tuple[Any, ...], params: dict[str, Any]) -> Any:
         numbers = tuple(x.numbers if isinstance(x, Symbol) else x for x in args)
@@ -103,13 +111,16 @@ class Writer(Interpreter):
             return write(positive, args[:1], params, data)
         if op.ufunc is np.not_equal and np.all(data):  # a guard too, as in `slope * (x != 0)`
             return as_symbol(data)
-        if op.ufunc is np.matmul and tuple(map(np.ndim, args)) == (1, 2):  # Aᵀ·g, with g a column
-            vector, matrix = (as_symbol(x).in_full() for x in args)
-            return Symbol(terms.matmul(terms.transpose(matrix), vector), data)
+        if op.ufunc in CORNERS and any(isinstance(x, Symbol) and not x.constant for x in args):
+            self.corner |= bool(np.any(numbers[0] == (*numbers, 0)[1]))
+        if not (op.elementwise or op.rearranges or op.custom or op.symbol == "" or _is_known(op)):
+            return Symbol(UNKNOWN, data)
         result = write(op, args, params, data)
         result.term = terms.tidied(result.term)
         if result.term == terms.ZERO:
             result.stretched = bool(result.shape)
+        if op is softmax_op:
+            return self.abbreviate(result)
         has_names = any(part.kind == "name" for part in result.term.walk())  # 1/32 stays 1/32
         if has_names and result.constant and any(map(np.shape, args)) and _is_uniform(data):
             return as_symbol(data)  # such as the row sums of one-hot labels
@@ -118,8 +129,13 @@ class Writer(Interpreter):
 
 def _is_idle_guard(operand: Any) -> bool:
     """Rules guard their corners, as in `log(x + (x == 0))`. Away from one, that is only noise."""
-    term = as_symbol(operand).term
-    return term.kind == "compare" and term.label in "=≠" and not np.any(operand.numbers)
+    _, factors = terms.coefficient(as_symbol(operand).term)
+    is_guard = len(factors) == 1 and factors[0].kind == "compare" and factors[0].label in "=≠"
+    return is_guard and not np.any(operand.numbers)
+
+
+def _is_known(op: Primitive) -> bool:
+    return op.name in WELL_KNOWN or op.name in (*np.__all__, *np.linalg.__all__) or bool(op.ufunc)
 
 
 def as_symbol(operand: Any) -> Symbol:
@@ -132,12 +148,14 @@ def as_symbol(operand: Any) -> Symbol:
 
 def _is_uniform(numbers: Array) -> bool:
     flat = np.ravel(numbers)
-    return bool(flat.size and np.all(flat[1:] == flat[0]))
+    return bool(flat.size and flat[-1] == flat[0] and np.all(flat[1:] == flat[0]) or flat.size == 1)
 
 
 def write(op: Primitive, operands: tuple[Any, ...], params: dict[str, Any], data: Array) -> Symbol:
     """The Symbol for one operation, whose result is `data`."""
     args = [as_symbol(operand) for operand in operands]
+    if op.symbol == "?":
+        return Symbol(UNKNOWN, data)
     args = args[:1] if op.symbol == "" else args
     shape, first, constant = np.shape(data), args[0], all(arg.constant for arg in args)
     if op is where and _is_uniform(first.numbers):
@@ -184,10 +202,12 @@ def _outer_product(column: Symbol, row: Symbol) -> Term | None:
 
 def _structural(op: Primitive, args: list[Symbol], params: Any, shape: tuple[int, ...]) -> Term:
     parts = [arg.in_full() for arg in args]
+    if op.ufunc is np.matmul and args[0].ndim == 1:  # a vector is written as a column
+        if not shape:
+            return terms.matmul(terms.row(parts[0]), parts[1], tensor=False)
+        return terms.matmul(terms.transpose(parts[1]), parts[0])
     if op.ufunc is np.matmul:
-        is_column = args[0].ndim == 1 and not _is_row(parts[0])
-        left = terms.transpose(parts[0]) if is_column else parts[0]
-        return terms.matmul(left, parts[1], tensor=bool(shape))
+        return terms.matmul(*parts[:2])
     if op is transpose and len(shape) < 2:
         return parts[0]
     last = len(shape) - 1
@@ -196,17 +216,12 @@ def _structural(op: Primitive, args: list[Symbol], params: Any, shape: tuple[int
     if op is getitem:
         return terms.make("index", *parts, label=_index(params["template"]), tensor=bool(shape))
     name, options = _label(op, params, args[0].ndim)
+    if op.variadic and op is not scatter:  # NumPy takes them as one list
+        parts = [terms.make("list", *parts)]
     if op is scatter:
         options = "at " + " ".join(f"[{_index(template)}]" for template in params["templates"])
         options = options.replace("{}", "…")
     return terms.make("call", *parts, label=(name, options), tensor=bool(shape))
-
-
-def _is_row(term: Term) -> bool:
-    """A vector is written as a column, unless it came from one such as vᵀ·A."""
-    while term.kind == "matmul":
-        term = term.parts[0]
-    return term.kind == "transpose" and len(term.parts[0].shape) == 1
 
 
 def _index(template: tuple[Any, ...]) -> str:
@@ -225,12 +240,12 @@ def _label(op: Primitive, params: dict[str, Any], ndim: int) -> tuple[str, str]:
     """A function's name, and the keywords that a reader needs, such as the axis of a sum."""
     shown, is_row_wise = [], op.masking is along_axis and "keepdims" not in params
     for key, option in params.items():
-        if type(option) is tuple and len(option) == 1:
+        if key == "axis" and type(option) is tuple and len(option) == 1:
             option = option[0]
-        numbers = option if type(option) is tuple else (option,)
-        if not numbers or any(type(n) not in (int, float) for n in numbers):
+        parts = option if type(option) is tuple else (option,)
+        if option is False or any(type(part) not in (int, float, str, bool) for part in parts):
             continue
         is_usual_axis = key == "axis" and is_row_wise and option in (-1, ndim - 1)
         if not (is_usual_axis or (key in UNWRITTEN_OPTIONS and not op.custom)):
-            shown.append(f"{key}={option}")
+            shown.append(f"{key}={option!r}")
     return op.symbol or op.name, ", ".join(shown)

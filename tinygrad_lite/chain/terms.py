@@ -7,6 +7,8 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 SUBSCRIPT = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
 SUPERSCRIPT = str.maketrans("0123456789()−", "⁰¹²³⁴⁵⁶⁷⁸⁹⁽⁾⁻")
 LARGEST = 40  # nodes in a tree. A longer formula helps nobody, and this bounds every recursion.
@@ -19,7 +21,7 @@ class Term:
     number   the number            product  the coefficient; an "over" part divides
     name     the symbol            call     the function's name, and its options as text
     partial  the two symbols       compare  the sign
-    index    the index as text     sum, power, matmul, transpose, over, unknown: nothing
+    index    the index as text     sum, power, matmul, transpose, over, list: nothing
     """
 
     kind: str
@@ -47,6 +49,8 @@ def make(kind: str, *parts: Term, label: Any = None, tensor: bool | None = None)
 
 
 def number(value: Any) -> Term:
+    if type(value) is np.float32 and float(f"{value:.5g}") == float(str(value)):
+        value = str(value)  # the 0.1 that was typed, and not the float32 nearest to it
     return Term("number", float(value))
 
 
@@ -143,6 +147,13 @@ def matmul(a: Term, b: Term, tensor: bool = True) -> Term:
     if a.kind == "product" and a.label < 0:
         return negative(matmul(negative(a), b, tensor))
     return make("matmul", a, b, tensor=tensor)
+
+
+def row(vector: Term) -> Term:
+    """A column on its side: (A·v)ᵀ is vᵀ·Aᵀ."""
+    if vector.kind == "matmul":
+        return matmul(row(vector.parts[1]), transpose(vector.parts[0]))
+    return make("transpose", vector)
 
 
 def transpose(a: Term) -> Term:

@@ -38,6 +38,7 @@ class Node:
     serial: int  # the order of creation: a Node is always younger than its inputs
     tracked: bool
     name: str | None
+    call: Any  # set only if a Module returned it; see nn.module.calls_of
     grad: Array
     loan: tuple[Array, Array] | None  # an `out`, and the copy of it that `.data` handed out
 

@@ -25,7 +25,7 @@ from tinygrad_lite.core.graph import (
 from tinygrad_lite.core.interpreters import current
 from tinygrad_lite.core.masks import MaskedPass, report_nan
 from tinygrad_lite.core.operand import Numbers, Operand
-from tinygrad_lite.spellings import refuse_keywords
+from tinygrad_lite.spellings import refuse_keywords, refuse_tensor
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike, NDArray
@@ -347,6 +347,7 @@ def write_all(changes: Iterable[tuple[Any, str, Any]]) -> None:
 def seed_for(output: Value, grad: Any, caller: str) -> Array:
     """Where a backward pass starts: 1 for a single number, or the caller's `grad`."""
     if not is_tracked(output):
+        refuse_tensor(caller, output)
         raise ValueError(
             f"{caller}: the output is not a tracked Value, so it has no gradient. Compute it from "
             "a Value with requires_grad=True, outside tg.no_grad() and without .detach()."

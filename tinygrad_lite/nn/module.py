@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, ParamSpec, Protocol, Self, TypeVar
 import numpy as np
 
 from tinygrad_lite.core import Array, Value, as_operand, current, is_tracked, unwrapped
+from tinygrad_lite.core.graph import Node, next_serial
 from tinygrad_lite.core.value import is_trainable, write_all
 from tinygrad_lite.nn.arguments import float_type
 from tinygrad_lite.nn.state import matched
@@ -91,7 +92,12 @@ class Module:
     def __call__(
         self: _HasForward[Inputs, Output], *args: Inputs.args, **kwargs: Inputs.kwargs
     ) -> Output:
-        return self.forward(*args, **kwargs)
+        start = next_serial()
+        result = self.forward(*args, **kwargs)
+        for out in result if type(result) is tuple else (result,):
+            if isinstance(out, Value) and (node := out.node).tracked_at and node.serial > start:
+                node.call = self, start, args, getattr(node, "call", None)  # for `explain`
+        return result
 
     def _children(self) -> Iterable[tuple[Any, Any]]:
         return vars(self).items()
@@ -226,6 +232,23 @@ class Module:
             f"{text:{width}}  {count:{digits},} parameter{'s' * (count != 1)}" if count else text
             for text, count in rows
         )
+
+
+class Call(NamedTuple):
+    """One run of a Module. It made the Nodes that are younger than `start`, up to `result`."""
+
+    module: Module
+    start: int
+    args: tuple[Any, ...]
+    result: Node
+
+
+def calls_of(node: Node) -> Iterator[Call]:
+    """The calls that returned `node`, outermost first."""
+    link = getattr(node, "call", None)
+    while link:
+        module, start, args, link = link
+        yield Call(module, start, args, node)
 
 
 _SEARCHED = (Module, Value, list, tuple, dict, deque, set, frozenset)

@@ -48,20 +48,19 @@ def _nan_to_num(
     return _select([x != x, x == np.inf, x == -np.inf], fills, x)
 
 
-def _winner_rule(grad: Array, out: Array, mine: Array, other: Array) -> Array:
-    """The input that was chosen gets the gradient. A tie shares it evenly."""
-    wins = ((mine == out) | (mine != mine)).astype(out.dtype)
-    return grad * (wins / (1 + (mine == other).astype(out.dtype)))
+def _choice(ufunc: np.ufunc, symbol: str, beats: np.ufunc, wins: str) -> Any:
+    def rule(grad: Array, out: Array, mine: Array, other: Array) -> Array:
+        """The input that was chosen gets the gradient. A tie shares it evenly."""
+        won = (beats(mine, other) | (mine != mine)).astype(out.dtype)
+        return grad * (won + 0.5 * np.equal(mine, other).astype(out.dtype))
 
-
-def _choice(ufunc: np.ufunc, symbol: str, wins: str) -> Any:
-    rules = _winner_rule, lambda grad, out, a, b: _winner_rule(grad, out, b, a)
+    rules = rule, lambda grad, out, a, b: rule(grad, out, b, a)
     choice = Choice((wins, "{0} != {0}"), 0, 1)
     return elementwise(ufunc, *rules, masking=weighted, chooses=choice, symbol=symbol)
 
 
-maximum = _choice(np.maximum, "max", "{0} >= {1}")
-minimum = _choice(np.minimum, "min", "{0} <= {1}")
+maximum = _choice(np.maximum, "max", np.greater, "{0} >= {1}")
+minimum = _choice(np.minimum, "min", np.less, "{0} <= {1}")
 implements(np.fmax)(lambda a, b: _select([np.isnan(a), np.isnan(b)], [b, a], maximum(a, b)))
 implements(np.fmin)(lambda a, b: _select([np.isnan(a), np.isnan(b)], [b, a], minimum(a, b)))
 

@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from tinygrad_lite.chain.graph import Edge, Graph, Vertex
+from tinygrad_lite.chain.graph import Edge, Vertex
 
 WHOLE_GRAPH, EXCERPT = 150, 12  # nodes: up to the first all are drawn, and past it the second
 EDGES_PER_NODE = 3
@@ -10,29 +10,27 @@ EDGES_PER_NODE = 3
 MOST_SKIPS = 600
 
 
-def select(graph: Graph, max_nodes: int | None) -> tuple[list[Vertex], list[Edge]]:
+def select(
+    vertices: list[Vertex], edges: list[Edge], wrt: list[Vertex], max_nodes: int | None
+) -> tuple[list[Vertex], list[Edge]]:
     """What to draw: everything if it fits, else `wrt` and what is nearest the output."""
     if max_nodes is not None and (not isinstance(max_nodes, int) or max_nodes < 1):
         raise ValueError(f"max_nodes is a whole number, 1 or more, not {max_nodes!r}")
-    vertices, room = graph.vertices, max_nodes or WHOLE_GRAPH
-    fits = (
-        len(vertices) <= room and sum(vertex.uses for vertex in vertices) <= EDGES_PER_NODE * room
-    )
-    if fits and max_nodes is None:
-        fits = not is_tangled([edge for vertex in vertices for edge in vertex.edges])
-    if not fits:
-        room = max_nodes or EXCERPT
-        nearest, reached = [graph.output], {graph.output}
-        chosen = {graph.output, *graph.wrt[: room // 2]}
-        for vertex in nearest:
-            for source in vertex.sources:
-                if source not in reached and (len(chosen) < room or source in chosen):
-                    nearest.append(source)
-                    reached.add(source)
-                    chosen.add(source)
-        vertices = [vertex for vertex in vertices if vertex in chosen]
-    shown = set(vertices)
-    edges = [edge for vertex in vertices for edge in vertex.edges if edge.source in shown]
+    room = max_nodes or WHOLE_GRAPH
+    fits = len(vertices) <= room and len(edges) <= EDGES_PER_NODE * room
+    if fits and (max_nodes or not is_tangled(edges)):
+        return vertices, edges
+    room, drawable = max_nodes or EXCERPT, set(vertices)
+    nearest, reached = [vertices[-1]], {vertices[-1]}
+    chosen = {vertices[-1], *wrt[: room // 2]}
+    for vertex in nearest:
+        for source in filter(drawable.__contains__, vertex.sources):
+            if source not in reached and (len(chosen) < room or source in chosen):
+                nearest.append(source)
+                reached.add(source)
+                chosen.add(source)
+    vertices = [vertex for vertex in vertices if vertex in chosen]
+    edges = [edge for edge in edges if edge.target in chosen and edge.source in chosen]
     return vertices, edges[-EDGES_PER_NODE * room :]
 
 

@@ -1,83 +1,85 @@
-"""The diagram in Graphviz's DOT. Names appear only inside labels, and escaped."""
+"""The graph itself: values and gradients in the nodes, and local derivatives on the edges."""
 
-import html
 from collections import defaultdict
+from functools import cached_property
+from typing import Any
 
 import graphviz
 
+from tinygrad_lite.chain.formulas import is_small
 from tinygrad_lite.chain.graph import Edge, Vertex
 from tinygrad_lite.chain.naming import Layer
-from tinygrad_lite.chain.paths import Bundle
+from tinygrad_lite.chain.paths import Bundle, norm
+from tinygrad_lite.render import markup
 from tinygrad_lite.render.budget import is_tangled, row_numbers, select
 from tinygrad_lite.render.equations import Equations
-from tinygrad_lite.render.notation import counted
+from tinygrad_lite.render.figure import Figure, Frame, Step
+from tinygrad_lite.render.markup import INK, MUTED, UNSEEN, label, line
 
-# Okabe and Ito's palette, which stays distinct under the common kinds of colour blindness.
-PATH_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
-# The interactive page tells a node's lines apart by these colours.
-INK, VALUE, GRADIENT, MUTED, LINE = "#1a1a1a", "#222222", "#6a3d9a", "#5f6670", "#8a919c"
-FONT = "Arial,Helvetica,sans-serif"
-
-LONGEST_CHAIN = 60  # characters of ∂L/∂a · ∂a/∂x in the table of paths
+# The levels of detail that a slide may go down to.
+FULL, STACKED, NO_FORMULAS, NUMBERS = range(4)
 
 
-class Diagram:
-    def __init__(self, equations: Equations, max_nodes: int | None, direction: str | None) -> None:
-        if direction not in (None, "LR", "TB"):
-            raise ValueError(f"direction is 'LR' (across) or 'TB' (down), not {direction!r}")
-        self.equations, self.graph = equations, equations.graph
-        vertices, edges = select(self.graph, max_nodes)
+class Diagram(Figure):
+    levels = 4
+
+    def __init__(
+        self, equations: Equations, bundles: dict[Vertex, Bundle], slide: bool,
+        max_nodes: int | None, direction: str | None,
+    ) -> None:  # fmt: skip
+        super().__init__(equations, bundles, slide)
+        self.vertices, self.edges = self.subject()
+        vertices, edges = select(self.vertices, self.edges, self.graph.wrt, max_nodes)
         self.ids = {vertex: f"n{number}" for number, vertex in enumerate(vertices)}
         self.edge_ids = {edge: f"e{number}" for number, edge in enumerate(edges)}
         self.depth = max(row_numbers(edges).values(), default=0)
         self.direction = direction or ("LR" if self.depth <= 4 else "TB")
+        self.directions = [direction] if direction else ["LR", "TB"]
 
-    def source(self, bundles: dict[Vertex, Bundle]) -> str:
-        """The DOT, with the paths of `bundles` in colour and worked out below the graph."""
-        colours, caption = self._paths(bundles)
-        dot = graphviz.Digraph(
-            "gradient",
-            graph_attr={"rankdir": self.direction, "fontname": FONT, "bgcolor": "white"},
-            node_attr={"shape": "box", "style": "rounded,filled", "fontname": FONT},
-            edge_attr={"fontname": FONT, "fontsize": "13", "arrowsize": "0.8", "color": LINE},
+    def subject(self) -> tuple[list[Vertex], list[Edge]]:
+        """All that this style would draw, given the room."""
+        vertices = self.graph.vertices
+        return vertices, [edge for vertex in vertices for edge in vertex.edges]
+
+    def notes(self) -> list[str]:
+        notes, say = super().notes(), self.write.say
+        if self.level == NUMBERS:
+            legend = "Purple: the gradient of {}. On arrows: local derivatives."
+            notes.append(say(legend, self.graph.output.symbol))
+        symbols = (
+            self.equations.symbols_in(self.ids, self.edge_ids) if self.level < NO_FORMULAS else {}
         )
+        drawn = {vertex.symbol for vertex in self.ids}
+        aside = [x for x in self.graph.vertices if x.symbol in symbols and x.symbol not in drawn]
+        given = [self.equations.forward(vertex, defined=False) for vertex in aside]
+        given += self.equations.constants(symbols, abbreviated=False)
+        given += self.equations.constants(symbols, abbreviated=True)
+        for first in range(0, len(given), 6):
+            row = ";   ".join(given[first : first + 6])
+            notes.append(row if first else say("Constants: {}", " " + row))
+        return notes
+
+    def draw(self, dot: graphviz.Digraph, frame: Frame) -> None:
         # The limits bound the time that placing a tangled graph may take.
-        dot.attr(pad="0.2", nodesep="0.3", nslimit="4", mclimit="0.5")
-        dot.attr(ranksep="0.45" if self.direction == "LR" else "0.25")
+        dot.attr(rankdir=self.direction, nodesep="0.3", nslimit="4", mclimit="0.5")
+        dot.attr(ranksep="0.45" if self.direction == "LR" and self.level == FULL else "0.25")
         if is_tangled(list(self.edge_ids)):
             dot.attr(splines="line")
-        dot.attr("node", margin="0.1,0.05", color=LINE, fontsize="14")
-        for number, (layer, vertices) in enumerate(self._layers().items()):
+        dot.attr("node", shape="box", style="rounded,filled", margin="0.1,0.05")
+        for number, (layer, vertices) in enumerate(self.boxes().items()):
             group = graphviz.Digraph(f"cluster_{number}" if layer else None)
             if layer:
-                group.attr(
-                    label=f"<{_text(layer.title, MUTED, 13)}>",
-                    labelloc="t",
-                    labeljust="l",
-                    margin="12",
-                )
+                title = f"<{line(self.text(layer.title, MUTED, 13))}>"
+                group.attr(label=title, labelloc="t", labeljust="l", margin="12")
                 group.attr(style="rounded,filled", color="#d5dae1", fillcolor="#f7f8fa")
             for vertex in vertices:
-                self._add_node(group, vertex, vertex in bundles)
+                self._add_node(group, vertex, frame)
             dot.subgraph(group)
-        for edge, edge_id in self.edge_ids.items():
-            style = {}
-            if stripes := colours.get(edge):
-                style = {"color": ":".join(stripes), "penwidth": "1.5" if stripes[3:] else "2.4"}
-            if edge.source.sources and self.direction == "TB":  # keep the spine straight
-                style["weight"] = "20"
-            ends = self.ids[edge.source], self.ids[edge.target]
-            dot.edge(*ends, label=self._edge_label(edge), id=edge_id, **style)
+        for edge in self.edge_ids:
+            self._add_edge(dot, edge, frame)
         self._add_omitted(dot)
-        notes = list(self.graph.notes)
-        if constants := self.equations.constants(self.ids):
-            notes.append("Constants:  " + ";   ".join(constants[:8]) + " …" * (len(constants) > 8))
-        caption += [f'<td colspan="4" align="left">{_text(n, MUTED, 13)}</td>' for n in notes]
-        if caption:
-            dot.attr(label=_table(['<td height="10"></td>', *caption], padding=3), labelloc="b")
-        return str(dot.source)
 
-    def _layers(self) -> dict[Layer | None, list[Vertex]]:
+    def boxes(self) -> dict[Layer | None, list[Vertex]]:
         """A layer's box holds its parameters, its result, and the input that only it uses."""
         homes = {vertex: vertex.layer for vertex in self.ids}
         for edge in self.edge_ids:
@@ -86,107 +88,166 @@ class Diagram:
         layers = defaultdict(list)
         # Graphviz starts from the order given. This one reads as the formulas do: a₁ before a₂.
         for vertex in dict.fromkeys([*(edge.source for edge in self.edge_ids), *self.ids]):
-            layers[homes[vertex]].append(vertex)
+            layers[None if self.slide else homes[vertex]].append(vertex)
         return layers
 
-    def _add_node(self, dot: graphviz.Digraph, vertex: Vertex, is_start: bool) -> None:
-        equations, write = self.equations, self.equations.write
-        symbol, *definition = equations.definition(vertex)
-        title = f"<b>{_text(symbol, INK, 16)}</b>"
-        if vertex.data.shape:
-            value = "shape " + write.shape(vertex.data.shape)
-        else:
-            value = "= " + write.number(vertex.data)
-        if alias := equations.alias(vertex):
-            title += _text(f"  {alias}", MUTED, 12)
-        if definition:
-            rows = [title + _text(f" = {definition[0]}", INK, 16), _text(value, VALUE, 15)]
-        elif vertex.data.shape:
-            rows = [title, _text(value, VALUE, 14)]
-        else:
-            rows = [title + _text(f" {value}", VALUE, 16)]
-        if vertex is not self.graph.output:
-            rows.append(_text(" = ".join(equations.gradient(vertex)), GRADIENT, 14))
-        fill = (
-            "#fdf3d7" if vertex is self.graph.output else "#e8f1f9" if vertex.sources else "white"
-        )
+    def _add_node(self, dot: graphviz.Digraph, vertex: Vertex, frame: Frame) -> None:
+        id, fill = self.ids[vertex], markup.COMPUTED_FILL if vertex.sources else "white"
+        if id in frame.current:
+            fill = markup.CURRENT_FILL
+        elif vertex is self.graph.output:
+            fill = markup.OUTPUT_FILL
+        outline = {"penwidth": "2.2", "color": INK} if vertex in self.bundles else {}
         dot.node(
-            self.ids[vertex],
-            _table([f"<td>{row}</td>" for row in rows]),
-            id=self.ids[vertex],
-            fillcolor=fill,
-            **({"penwidth": "2.2", "color": INK} if is_start else {}),
+            id, self.node_label(vertex, *self.colours(id, frame)), id=id, fillcolor=fill, **outline
         )
 
-    def _edge_label(self, edge: Edge) -> str:
-        sides = self.equations.local(edge)
-        if self.equations.blank:
+    def node_label(self, vertex: Vertex, value_colour: str, gradient_colour: str) -> str:
+        equations, text = self.equations, self.text
+        symbol, *definition = equations.definition(vertex)
+        title = [text(symbol, INK, 16, bold=True)]
+        if (alias := equations.alias(vertex)) and self.level == FULL:
+            title.append(text(f"  {alias}", MUTED, 12))
+        value = (
+            f"= {equations.value(vertex)}"
+            if is_small(vertex.data)
+            else equations.shape(vertex.data)
+        )
+        if definition and self.level < NO_FORMULAS:
+            rows = [
+                line(*title, text(f" = {definition[0]}", INK, 16)),
+                line(text(value, value_colour)),
+            ]
+        elif is_small(vertex.data) and self.level < NUMBERS:
+            rows = [line(*title, text(f" {value}", value_colour, 16))]
+        else:
+            rows = [line(*title), line(text(value.removeprefix("= "), value_colour, 14))]
+        if vertex is not self.graph.output:
+            sides = equations.gradient(vertex)[self.level == NUMBERS and is_small(vertex.data) :]
+            rows.append(line(text(self.write.equated(sides), gradient_colour, 14)))
+        return label(rows)
+
+    @cached_property
+    def _widths(self) -> dict[Edge, float]:
+        return self.weights({edge: norm(self.graph.carried(edge)) for edge in self.edge_ids})
+
+    @cached_property
+    def _stripes(self) -> dict[Edge, dict[str, None]]:
+        """The colours of the paths that run along each edge."""
+        stripes: dict[Edge, dict[str, None]] = defaultdict(dict)
+        palette = iter(self.path_colours)
+        for path, *_ in (one for paths in self.paths.values() for one in paths):
+            colour = next(palette, INK)
+            for edge in path.edges:
+                stripes[edge][colour] = None
+        return stripes
+
+    def _add_edge(self, dot: graphviz.Digraph, edge: Edge, frame: Frame) -> None:
+        id, width, style = self.edge_ids[edge], self._widths[edge], {}
+        if frame.lit and (stripes := self._stripes.get(edge)):  # which take turns along it
+            style["color"] = f";{0.999 / len(stripes):.3f}:".join(stripes)
+            width = max(width, 1.5)
+        elif id in frame.current:
+            style["color"] = INK
+        if edge.source.sources and self.direction == "TB":  # keep the spine straight
+            style["weight"] = "20"
+        # A line's width would move the layout, so one that has yet to be worked out keeps it.
+        style |= {"penwidth": f"{width:.2f}", "arrowsize": f"{0.85 - width / 20:.2f}"}
+        if rows := self.edge_lines(edge, UNSEEN if id in frame.no_gradient else INK):
+            height = ' height="30" valign="bottom"' * self.equations.blank  # room to write
+            cells = [f"<td{height}>{row}</td>" for row in rows]
+            style["label"] = f"<{markup.table(cells, padding=4 if len(rows) == 1 else 2)}>"
+        dot.edge(self.ids[edge.source], self.ids[edge.target], id=id, **style)
+
+    def edge_lines(self, edge: Edge, colour: str) -> list[str]:
+        sides = self.equations.local(edge, briefly=True)
+        is_scalar = self.graph.factors(edge.target)[edge.slot] is not None
+        if self.level >= NO_FORMULAS:
+            sides = [sides[0], sides[-1]][self.level == NUMBERS :] if is_scalar else []
+        elif self.equations.blank:
             sides[-1] *= 3  # room for the formula as well as the number
-        lines = [" = ".join(sides)]
-        if self.direction == "LR" and self.depth > 3 and len(lines[0]) > 32:  # width is scarce
-            lines = [sides[0] + " =", " = ".join(sides[1:])]
-        rows = [_text(f"  {line}  ", INK, 13) for line in lines]
-        if shapes := self.equations.shapes(edge):
-            rows.append(_text(shapes, MUTED, 11))
-        height = ' height="30" valign="bottom"' if self.equations.blank else ""  # room to write
-        return _table([f"<td{height}>{row}</td>" for row in rows], padding=1 if rows[1:] else 3)
+        lines = [self.write.equated(sides)] if sides else []
+        if self.direction == "LR" and self.level and sides:
+            lines = [sides[0], *(f"= {side}" for side in sides[1:])]
+        elif (
+            self.direction == "LR" and self.depth > 3 and len("".join(lines)) > 32
+        ):  # width is scarce
+            lines = [sides[0] + " =", self.write.equated(sides[1:])]
+        pad = "  " if self.level == FULL or self.direction == "TB" else ""
+        rows = [line(self.text(pad + one + pad, colour, 13)) for one in lines]
+        if self.level == FULL and (shapes := self.equations.shapes(edge)):
+            rows.append(line(self.text(shapes, MUTED if colour == INK else colour, 11)))
+        return rows
 
     def _add_omitted(self, dot: graphviz.Digraph) -> None:
         """One marker stands for all that is left out, joined to the nodes that it touches."""
-        vertices = len(self.graph.vertices) - len(self.ids)
-        edges = sum(vertex.uses for vertex in self.graph.vertices) - len(self.edge_ids)
-        if not vertices and not edges:
+        hidden = [edge for edge in self.edges if edge not in self.edge_ids]
+        if not hidden:
             return
-        lines = [
-            _text(f"{counted(vertices, 'value')} and {counted(edges, 'edge')} omitted", INK, 15),
-            _text("Name the values that matter, or raise max_nodes.", MUTED, 12),
+        say, count = self.write.say, self.write.count
+        counts = count(len(self.vertices) - len(self.ids), "value"), count(len(hidden), "edge")
+        texts = [
+            self.text(say("{} and {} omitted", *counts)),
+            self.text(say("Name the values that matter, or raise max_nodes."), MUTED, 12),
         ]
-        label = _table([f"<td>{line}</td>" for line in lines])
-        dot.node("omitted", label, id="omitted", style="rounded,dashed", margin="0.2,0.15")
-        hidden = [vertex for vertex in self.graph.vertices if vertex not in self.ids]
-        feeding = {source for vertex in hidden for source in vertex.sources}
-        for vertex, node_id in self.ids.items():
-            if any(edge not in self.edge_ids for edge in vertex.edges):
-                dot.edge("omitted", node_id, style="dashed")
+        dot.node(
+            "omitted",
+            label(list(map(line, texts))),
+            id="omitted",
+            style="rounded,dashed",
+            margin="0.2,0.15",
+        )
+        fed = {edge.target for edge in hidden}
+        feeding = {edge.source for edge in hidden if edge.target not in self.ids}
+        for vertex, id in self.ids.items():
+            if vertex in fed:
+                dot.edge("omitted", id, style="dashed")
             if vertex in feeding:
-                dot.edge(node_id, "omitted", style="dashed")
+                dot.edge(id, "omitted", style="dashed")
 
-    def _paths(self, bundles: dict[Vertex, Bundle]) -> tuple[dict[Edge, list[str]], list[str]]:
-        """The colours on each edge, and the rows of the table that works the paths out."""
-        equations, palette, rows = self.equations, iter(PATH_COLOURS), []
-        colours: dict[Edge, list[str]] = defaultdict(list)
+    def steps(self) -> list[Step]:
+        equations, equated, steps = self.equations, self.write.equated, []
+        for vertex, id in self.ids.items():
+            if vertex.sources:
+                steps.append(
+                    Step(True, [id], self._drawn(vertex.edges), [equations.forward(vertex)])
+                )
+        for vertex, id in reversed(self.ids.items()):
+            uses = [edge for edge in self.graph.users[vertex] if edge in self.edge_ids]
+            lines = map(equated, [*map(equations.local, uses[:4]), equations.backward(vertex)])
+            steps.append(Step(False, [id], self._drawn(uses), list(lines)))
+        return steps
 
-        def cell(text: str, span: int = 1, colour: str = INK) -> str:
-            return f'<td colspan="{span}" align="left">{_text(text, colour, 15)}</td>'
+    def panels(self, max_paths: int) -> dict[str, Any]:
+        equations, equated, panels = self.equations, self.write.equated, {}
+        for vertex, bundle in equations.bundles(self.ids, max_paths).items():
+            paths = [
+                {
+                    "route": route,
+                    "product": equated(sides),
+                    "edges": self._drawn(path.edges),
+                    "nodes": [self.ids[user] for user, _ in path.edges if user in self.ids],
+                }
+                for path, route, sides in equations.paths(vertex, bundle)
+            ]
+            lines = [] if bundle.rest is None else [equations.remainder(vertex, bundle)]
+            panels[self.ids[vertex]] = {
+                "heading": equations.heading(vertex, bundle),
+                "paths": paths,
+                "lines": list(map(equated, [*lines, equations.total(vertex, bundle)])),
+                "selected": vertex in self.graph.wrt[:1],
+            }
+        return panels
 
-        for start, bundle in bundles.items():
-            heading = _text(equations.heading(start, bundle), INK, 15)
-            rows.append(f'<td colspan="4" align="left"><b>{heading}</b></td>')
-            for path in bundle.paths(self.graph, start):
-                colour = next(palette, INK)
-                for edge in path.edges:
-                    if edge in self.edge_ids and colour not in colours[edge]:
-                        colours[edge].append(colour)
-                chain, *numbers = equations.product(start, path)
-                swatch = f"<td><b>{_text('▬▬', colour, 15)}</b></td>"
-                route = cell(equations.route(start, path) + "   ")
-                if len(chain) > LONGEST_CHAIN and numbers[1:]:  # the route says the same
-                    rows.append(swatch + route + cell(" = ".join(numbers), 2))
-                else:
-                    rows.append(swatch + route + cell(chain) + cell("= " + " = ".join(numbers)))
-            if bundle.rest is not None:
-                rows.append("<td></td>" + cell(" = ".join(equations.remainder(start, bundle)), 3))
-            total = " = ".join(equations.total(start, bundle))
-            rows.append("<td></td>" + cell(total, 3, GRADIENT))
-        return colours, rows
-
-
-def _text(text: str, colour: str, size: int) -> str:
-    # Even in an HTML label, Graphviz would replace \N with the node's id.
-    literal = html.escape(text).replace("\\", "\\\\")
-    return f'<font color="{colour}" point-size="{size}">{literal}</font>'
+    def _drawn(self, edges: Any) -> list[str]:
+        return [self.edge_ids[edge] for edge in edges if edge in self.edge_ids]
 
 
-def _table(rows: list[str], padding: int = 1) -> str:
-    cells = "".join(f"<tr>{row}</tr>" for row in rows)
-    return f'<<table border="0" cellspacing="0" cellpadding="{padding}">{cells}</table>>'
+class Paths(Diagram):
+    """Nothing but the listed paths from `wrt`."""
+
+    def subject(self) -> tuple[list[Vertex], list[Edge]]:
+        on = {edge for paths in self.paths.values() for one in paths for edge in one.path.edges}
+        ends = {self.graph.output, *self.bundles, *(edge.target for edge in on)}
+        vertices = [vertex for vertex in self.graph.vertices if vertex in ends]
+        return vertices, [edge for vertex in vertices for edge in vertex.edges if edge in on]

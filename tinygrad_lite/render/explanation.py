@@ -2,25 +2,25 @@
 
 from __future__ import annotations
 
+import copy
 import os
 import pathlib
+import sys
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from tinygrad_lite.chain.formulas import Formulas
-from tinygrad_lite.chain.graph import Graph, Vertex
-from tinygrad_lite.chain.paths import Bundle, Path, find_paths, like
+from tinygrad_lite.chain.graph import Vertex
+from tinygrad_lite.chain.paths import Bundle, Path, like
+from tinygrad_lite.chain.question import Question
 from tinygrad_lite.core import Array, Node, Value
-from tinygrad_lite.render.equations import Equations, abridged
+from tinygrad_lite.core.graph import dense
+from tinygrad_lite.render.derivation import MOST_DERIVATIONS, derivation
+from tinygrad_lite.render.equations import Equations
 from tinygrad_lite.render.latex import Latex, document
-from tinygrad_lite.render.notation import Notation, counted
-
-MOST_ROWS = 60  # in the forward pass, and among the local derivatives
-MOST_DERIVATIONS = 50  # further leaves get one line each
-
-Line = tuple[int, str]  # its depth (0 for a heading) and its text
+from tinygrad_lite.render.notation import Notation
+from tinygrad_lite.render.text import for_console, laid_out
 
 
 def explain(
@@ -33,23 +33,33 @@ def explain(
     digits: int = 3,
     blank: bool = False,
     grad: Any = None,
+    elements: bool = False,
+    lr: float | None = None,
+    decimals: int | None = None,
+    language: str = "en",
 ) -> Explanation:
     """Why `output` has the gradient it has: each path, its factors, its product, and their sum.
 
-    wrt        a Value behind `output`, its name, a list of these, or a Module; else every leaf
+    wrt        a Value behind `output`, an element such as W[1, 0], the name of either, a list of
+               these, or a Module; else every leaf
     names      a dict such as `locals()`, or a Module, to take names from
     expand     show every operation, even where names would fold the unnamed ones away
     max_paths  how many paths to list for each Value; the others are counted and summed
     digits     significant digits in print
     blank      leave the derivatives empty, as a worksheet
     grad       the weight of each element of an output that has several
+    elements   treat each element of each tensor as a scalar of its own
+    lr         add a step of gradient descent at this learning rate
+    decimals   print this many decimals, in place of `digits`
+    language   "en" or "zh", for the headings and notes
 
     It computes the gradients that it shows, and changes nothing.
     """
-    notation = Notation(digits)
-    graph = Graph(output, wrt, names, expand, grad, "explain")
+    notation = Notation(digits, decimals, language)
+    formulas = Question("explain", output, wrt, names, grad).answer(expand, elements)
+    equations, graph = Equations(formulas, notation, blank, 90, lr), formulas.graph
     starts = graph.wrt or [vertex for vertex in graph.vertices if not vertex.sources]
-    return Explanation(Formulas(graph), find_paths(graph, starts, max_paths), notation, blank)
+    return Explanation(equations, equations.bundles(starts, max_paths))
 
 
 @dataclass(eq=False, repr=False)
@@ -60,10 +70,8 @@ class Explanation:
     iterating gives each in turn.
     """
 
-    _formulas: Formulas
+    _equations: Equations
     _bundles: dict[Vertex, Bundle]
-    _notation: Notation
-    _blank: bool
 
     @property
     def name(self) -> str:
@@ -78,7 +86,7 @@ class Explanation:
     @cached_property
     def paths(self) -> list[Path]:
         """At most `max_paths` for each Value, largest first."""
-        graph = self._formulas.graph
+        graph = self._equations.graph
         return [p for vertex, bundle in self._bundles.items() for p in bundle.paths(graph, vertex)]
 
     @property
@@ -92,7 +100,7 @@ class Explanation:
         """The sum of the paths that are not in `paths`."""
         vertex = self._only("remainder")
         rest = self._bundles[vertex].rest
-        return like(vertex, 0 if rest is None else rest)
+        return like(vertex, 0 if rest is None else dense(rest))
 
     @property
     def is_sample(self) -> bool:
@@ -114,7 +122,8 @@ class Explanation:
         return len(self._bundles)
 
     def __getitem__(self, key: Value | str) -> Explanation:
-        vertices = self._index.get(key.node if isinstance(key, Value) else key, [])
+        wanted = key.node if isinstance(key, Value) else key
+        vertices = self._index.get(wanted) or self._index.get(str(wanted).replace(", ", ","), [])
         if len(vertices) != 1:
             raise KeyError(f"{key!r} matches {len(vertices)} of the Values explained here, not one")
         return replace(self, _bundles={vertices[0]: self._bundles[vertices[0]]})
@@ -129,8 +138,14 @@ class Explanation:
         return index
 
     def __repr__(self) -> str:
-        lines = self._lines(self._notation)
-        return "\n".join(("  " * depth or "\n") + text for depth, text in lines).lstrip("\n")
+        return for_console(self._text(), getattr(sys.stdout, "encoding", None))
+
+    def _text(self) -> str:
+        lines = derivation(self._equations, self._bundles)
+        text = "\n".join(
+            laid_out("  " * depth + text) if depth else f"\n{text}" for depth, text in lines
+        )
+        return text.lstrip("\n")
 
     def latex(self) -> str:
         """An `align*` environment, for a document that loads amsmath."""
@@ -150,87 +165,16 @@ class Explanation:
                 f"cannot save an explanation as {path.name!r}: end the name with .txt or .tex. "
                 "For a picture, use tg.draw(...).save."
             )
-        path.write_bytes((document(self.latex()) if suffix == ".tex" else f"{self}\n").encode())
+        path.write_bytes(
+            (document(self.latex()) if suffix == ".tex" else f"{self._text()}\n").encode()
+        )
 
     def _latex_rows(self) -> str:
+        equations = copy.copy(self._equations)
+        equations.write = Latex(*astuple(equations.write))
         rows: list[str] = []
-        for depth, text in self._lines(Latex(self._notation.digits)):
+        for depth, text in derivation(equations, self._bundles):
             if rows:
                 rows.append(r" \\" + ("\n" if depth else "[1.5ex]\n"))
-            rows.append("& " + r"\quad " * depth + (text if depth else rf"\boldsymbol{{{text}}}"))
+            rows.append(rf"& \kern{depth}em {text}" if depth else rf"& \boldsymbol{{{text}}}")
         return "".join(rows)
-
-    def _lines(self, notation: Notation) -> Iterator[Line]:
-        graph, words = self._formulas.graph, notation.words
-        equations = Equations(self._formulas, notation, self._blank, room=90)
-        starts = list(self._bundles)
-        paths = {
-            vertex: self._bundles[vertex].paths(graph, vertex)
-            for vertex in starts[:MOST_DERIVATIONS]
-        }
-        yield from _givens(equations, paths)
-        for start, listed in paths.items():
-            yield from _derivation(equations, start, self._bundles[start], listed)
-        if len(starts) > len(paths):
-            yield 0, words(f"{counted(len(starts) - len(paths), 'more value')}, in brief")
-        for start in starts[len(paths) :]:
-            count = counted(self._bundles[start].count, "path")
-            yield 1, " = ".join(equations.gradient(start)) + words(f", by {count}")
-        yield from ((0, words(note)) for note in graph.notes)
-
-
-def _givens(equations: Equations, paths: dict[Vertex, list[Path]]) -> Iterator[Line]:
-    """The forward values and the local derivatives that the listed paths draw on."""
-    write = equations.write
-    edges = {edge for listed in paths.values() for path in listed for edge in path.edges}
-    targets = {edge.target for edge in edges}
-    involved = targets.union(paths, *(vertex.sources for vertex in targets))
-    vertices = [vertex for vertex in equations.graph.vertices if vertex in involved]
-
-    yield 0, write.words("Forward pass")
-    shown = abridged(vertices, MOST_ROWS)
-    given = [equations.forward(vertex) for vertex in shown if vertex and not vertex.sources]
-    given += equations.constants(filter(None, shown))
-    abreast = 4 if all(len(text) < 24 for text in given) else 2
-    for first in range(0, len(given), abreast):
-        yield 1, write.wide_space.join(given[first : first + abreast])
-    for vertex in shown:
-        if vertex is None:
-            yield 1, write.words(f"… {counted(len(vertices) - len(shown) + 1, 'more value')}")
-        elif vertex.sources:
-            yield 1, equations.forward(vertex)
-
-    if edges:
-        yield 0, write.words("Local derivatives")
-    ordered = [edge for vertex in reversed(vertices) for edge in vertex.edges if edge in edges]
-    listed = abridged(ordered, MOST_ROWS)
-    for edge in listed:
-        if edge is None:
-            yield 1, write.words(f"… {counted(len(edges) - len(listed) + 1, 'more edge')}")
-            continue
-        shapes = equations.shapes(edge)
-        beside = write.wide_space + write.words(shapes) if shapes else ""
-        yield 1, " = ".join(equations.local(edge)) + beside
-
-
-def _derivation(
-    equations: Equations, start: Vertex, bundle: Bundle, paths: list[Path]
-) -> Iterator[Line]:
-    yield 0, equations.heading(start, bundle)
-    total = equations.total(start, bundle)
-    for path in paths:
-        yield 1, equations.route(start, path)
-        sides = equations.product(start, path)
-        if bundle.count == 1 and len(sides) == 3:  # the one product is the gradient itself
-            sides, total = [total[0], *sides], []
-        elif bundle.count == 1:
-            continue
-        if len(path.edges) > 4 and len(sides) > 2:
-            yield 2, " = ".join(sides[:-2])
-            yield 3, "= " + " = ".join(sides[-2:])
-        else:
-            yield 2, " = ".join(sides)
-    if bundle.rest is not None:
-        yield 1, " = ".join(equations.remainder(start, bundle))
-    if total:
-        yield 1, " = ".join(total)

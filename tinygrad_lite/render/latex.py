@@ -5,7 +5,6 @@ import re
 import unicodedata
 
 from tinygrad_lite.chain.terms import SUBSCRIPT, Term
-from tinygrad_lite.core import Array
 from tinygrad_lite.render.notation import ONE_LETTER, Notation
 
 # Names are set in math mode, since MathJax shows the escapes inside \text as they stand.
@@ -15,7 +14,7 @@ SPELLINGS = {
     **{sign: rf"\texttt{{{sign}}}" for sign in "\"'`"},
     "\\": r"\backslash ", "^": r"\hat{\ }", "~": r"{\sim}", " ": r"\ ", "-": r"\text{-}",
     "∂": r"\partial ", "∇": r"\nabla ", "′": "{}'", "…": r"\ldots ", "−": "{-}", "×": r"{\times}",
-    "≤": r"\le ", "≥": r"\ge ", "≠": r"\ne ", "ℓ": r"\ell ", "∞": r"\infty ", "·": r"{\cdot}",
+    "≤": r"\le ", "≥": r"\ge ", "≠": r"\ne ", "←": r"\gets ", "ℓ": r"\ell ", "∞": r"\infty ", "·": r"{\cdot}",
     "→": r"\to ",
 }  # fmt: skip
 ACCENTS = {
@@ -23,12 +22,17 @@ ACCENTS = {
     "\u0307": "dot", "\u0308": "ddot", "\u030c": "check",
 }  # fmt: skip
 GREEK = "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΥΦΨΩ"
+CHINESE_FONTS = [
+    "FandolSong-Regular.otf", "Noto Serif CJK SC", "Noto Sans CJK SC", "Songti SC", "SimSun",
+    "Droid Sans Fallback",
+]  # fmt: skip
 
 
 class Latex(Notation):
     minus, dot, hadamard, times, arrow = "-", r" \cdot ", r" \odot ", r" \times ", r" \to "
-    dots, gap, stacked = r"\cdots", r"\underline{\hspace{4em}}", True
-    wide_space = r"\qquad "
+    # KaTeX gives up after 1,000 macros, so spaces and dots are made of what it has built in.
+    dots, gap, stacked = r"\ldots ", r"\underline{\kern4em}", True
+    wide_space, comma, roughly, gets = r"\kern2em ", r",\ ", r" \approx ", r" \gets "
     bracket, square_bracket = r"\left({}\right)", r"\left[{}\right]"
     norm_of, quotient = r"\left\|{}\right\|", r"\frac{{{}}}{{{}}}"
 
@@ -38,12 +42,14 @@ class Latex(Notation):
     def name(self, symbol: str) -> str:
         if symbol in "<>=≤≥≠":
             return SPELLINGS[symbol].strip("{}")
+        if element := re.fullmatch(r"(.+)(\[[\d,]+\])", symbol):
+            return f"{{{self.name(element[1])}{element[2].replace(',', '{,}')}}}"
         if ONE_LETTER.match(symbol) and not re.search(r"[ -/:-~]", symbol[1:]):
             return f"{{{_escaped(symbol.translate(SUBSCRIPT))}}}"  # w1 is set as w₁
         return self.words(symbol)
 
     def function(self, name: str) -> str:
-        return self.name(name) + r"\!"
+        return self.name(name) + r"\mkern-3mu "
 
     def partial(self, of: str, by: str) -> str:
         return rf"\frac{{\partial {self._whole(of)}}}{{\partial {self._whole(by)}}}"
@@ -54,9 +60,13 @@ class Latex(Notation):
     def transposed(self, base: str) -> str:
         return rf"{base}^{{\top}}"
 
-    def number(self, value: Array) -> str:
-        text = super().number(value).replace("−", "-").replace("∞", r"\infty")
+    def _spelled(self, digits: str) -> str:
+        text = super()._spelled(digits).replace("−", "-").replace("∞", r"\infty")
         return re.sub(r"e(.+)", r"{\\cdot}10^{\1}", text).replace("NaN", r"\mathrm{NaN}")
+
+    def matrix(self, cells: list[list[str]]) -> str:
+        rows = r" \\ ".join(map(" & ".join, cells))
+        return rf"\left[\begin{{array}}{{{'r' * len(cells[0])}}} {rows} \end{{array}}\right]"
 
     def shape(self, shape: tuple[int, ...]) -> str:
         return r"{\times}".join(map(str, shape))
@@ -97,17 +107,23 @@ def _character(character: str) -> str:
 
 
 def document(body: str) -> str:
-    """A whole file. pdfLaTeX has no glyphs for Chinese, say, so prints code points for those."""
-    stand_ins = [
-        rf"  \DeclareUnicodeCharacter{{{ord(c):04X}}}{{[U+{ord(c):04X}]}}"
-        for c in sorted(set(body))
-        if not c.isascii()
+    """A whole file. For Chinese, say, XeLaTeX and LuaLaTeX get a font and pdfLaTeX code points."""
+    foreign = sorted(c for c in set(body) if not c.isascii())
+    fonts = [
+        r"\ifdefined\pdftexversion",
+        *(rf"  \DeclareUnicodeCharacter{{{ord(c):04X}}}{{[U+{ord(c):04X}]}}" for c in foreign),
+        r"\else",
+        r"  \usepackage[no-math]{fontspec}",
+        *(rf"  \IfFontExistsTF{{{font}}}{{\setmainfont{{{font}}}}}{{" for font in CHINESE_FONTS),
+        "  " + "}" * len(CHINESE_FONTS),
+        r"  \tracinglostchars=3 % A character that the font lacks is an error: name another above.",
+        r"\fi",
     ]
     lines = [
         r"\documentclass[fleqn]{article}",
         r"\usepackage{amsmath}",
         r"\usepackage[margin=2cm]{geometry}",
-        *([r"\ifdefined\pdftexversion", *stand_ins, r"\fi"] if stand_ins else []),
+        *(fonts if foreign else []),
         r"\allowdisplaybreaks",
         r"\pagestyle{empty}",
         r"\begin{document}",

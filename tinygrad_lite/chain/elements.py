@@ -1,0 +1,255 @@
+"""A graph of tensors as a graph of scalars, so that one element has a chain rule of its own.
+
+The part of the graph that some elements reach is computed again on scalar Values. Paths, formulas
+and pictures then need nothing new.
+"""
+
+from __future__ import annotations
+
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+
+from tinygrad_lite.chain import terms
+from tinygrad_lite.chain.entries import Entries
+from tinygrad_lite.chain.formulas import Formulas
+from tinygrad_lite.chain.graph import Graph, Vertex
+from tinygrad_lite.chain.naming import Names, indexed
+from tinygrad_lite.chain.symbols import Symbol
+from tinygrad_lite.chain.wiring import Wiring
+from tinygrad_lite.core import Array, Node, Primitive, Value
+from tinygrad_lite.core.graph import dense, topological_order
+from tinygrad_lite.core.masks import MaskedPass
+from tinygrad_lite.ops.arithmetic import positive
+from tinygrad_lite.ops.masking import pointwise
+from tinygrad_lite.ops.reductions import mean_op
+from tinygrad_lite.recording import Recording
+
+MOST_EDGES = 60_000
+MOST_WORK = 10**8  # elements that rules may go through, in the search for a Jacobian's entries
+FEW = 4  # A longer sum shows the terms that matter, and one number for all the others.
+
+# A sum gives the tensor's own `number`. In another order it might round across a corner.
+total = Primitive(
+    "add",
+    lambda *parts, number: number,
+    (lambda grad, out, *parts, number: [grad] * len(parts),),
+    variadic=True,
+    elementwise=True,
+    ufunc=np.add,
+)
+# One entry of a Jacobian. `formula` spells it, if anyone asks.
+entry = Primitive(
+    "entry",
+    lambda x, slope, formula: x * 0,
+    (lambda grad, out, x, slope, formula: grad * (formula() if type(grad) is Symbol else slope),),
+    masking=pointwise,
+    symbol="?",
+)
+
+Rows = dict[int, list[tuple[int, int, Any]]]  # for an element: (input, its element, the slope)
+
+
+class Elements:
+    """`formulas` is the scalar graph that runs from the `marked` elements to the output.
+
+    `marked` has booleans for some vertices of `tensors`, and `asked` those that are its `wrt`.
+    """
+
+    def __init__(
+        self,
+        tensors: Formulas,
+        marked: dict[Vertex, Array],
+        asked: dict[Vertex, Array],
+        caller: str,
+    ) -> None:
+        self.tensors, self.caller = tensors, caller
+        self.shown = {vertex.node: vertex for vertex in tensors.graph.vertices}
+        self.homes = {step: v for v in tensors.graph.vertices for step in v.steps}
+        self.marks = {vertex.node: mark for vertex, mark in marked.items()}
+        self.wirings: dict[Node, Wiring] = {}
+        self.rows: dict[Node, Rows] = {}
+        self.edges = self.work = 0
+        self.cells: dict[Node, dict[int, Value]] = {}
+        self.origins: dict[Node, tuple[Vertex, int]] = {}  # of each scalar that has a name
+        self.spelled: dict[Node, Any] = {}
+        names = tensors.graph.names
+        self.array_symbol = cache(
+            lambda x, at: names.constant(x.inputs[at], x.args[at], x.op.letter)
+        )
+
+        root = tensors.graph.output.node
+        order = list(
+            dict.fromkeys([*(v.node for v in marked if not v.steps), *topological_order(root)])
+        )
+        self._count(sum(map(np.count_nonzero, marked.values())))
+        with Recording(True), np.errstate(all="ignore"):
+            for node in order:  # all the counting comes first, so that a refusal is quick
+                self._spread(node)
+            for node in order:
+                self._replay(node, node in self.shown and self.shown[node] in marked)
+            output = self.cells.get(root, {}).get(0)
+            if output is None:  # no element reaches it
+                output = self._named(Value(np.ravel(root.out)[0]), self.shown[root], 0)
+        targets = [self.cells[v.node][at].node for v in asked for at in np.flatnonzero(asked[v])]
+        self.formulas = self._graph(output.node, targets)
+        self.entries = Entries(tensors, self.formulas)
+
+    def _graph(self, root: Node, targets: list[Node]) -> Formulas:
+        order = topological_order(root)
+        names = Names(order, None)
+        for node, (vertex, flat) in self.origins.items():
+            names.symbols[node] = self._label(vertex, vertex.symbol, flat)
+            if vertex.layer:
+                names.layers[node] = vertex.layer
+        formulas = Formulas(Graph(order, names, targets, set(self.origins)))
+        formulas.graph.notes += self.tensors.graph.notes
+        formulas.spelled = self.spelled
+        return formulas
+
+    def _count(self, edges: int, work: int = 0) -> None:
+        self.edges, self.work = self.edges + edges, self.work + work
+        if self.edges > MOST_EDGES or self.work > MOST_WORK:
+            raise ValueError(
+                f"{self.caller}: element by element, this graph is past the limit of "
+                f"{MOST_EDGES:,} edges, or as much work. Ask for one element, as in wrt=W[1, 0], "
+                "on fewer samples or nearer the output. Or explain the whole tensors."
+            )
+
+    def _spread(self, node: Node) -> None:
+        """Mark the elements of `node` that a marked element goes into."""
+        marks = {
+            at: self.marks[x] for at in node.tracked_at if (x := node.inputs[at]) in self.marks
+        }
+        if not marks or not node.out.size:
+            return
+        wiring = Wiring(node.op, node.args[: len(node.inputs)], node.params, node.out)
+        self.wirings[node] = wiring
+        if wiring.kind:
+            counts = wiring.fan_in(marks)
+            self._count(int(counts.sum()) // (10 if wiring.kind == "copy" else 1))
+        else:
+            self.rows[node] = self._jacobian(node, marks)
+            counts = np.zeros(node.out.shape)
+            counts.flat[list(self.rows[node])] = 1
+        self.marks[node] = (counts > 0) | self.marks.get(node, False)
+
+    def _jacobian(self, node: Node, marks: dict[int, Array]) -> Rows:
+        """The entries that are not 0, in the marked columns, by the operation's own rules.
+
+        A block of rows is tried at once with random weights, and halved only if it holds any.
+        """
+        rows: Rows = {}
+        blocks, random = [range(node.out.size)], np.random.default_rng(0)
+        while blocks:
+            block, seed = blocks.pop(), np.zeros(node.out.shape, node.out.dtype)
+            seed.flat[block.start : block.stop] = (
+                random.uniform(1, 2, len(block)) if block[1:] else 1
+            )
+            shares = MaskedPass().shares(node, seed[()], marks)
+            slopes = {at: np.where(marks[at], dense(share), 0) for at, share, _ in shares}
+            self._count(0, 5000 + seed.size + sum(slope.size for slope in slopes.values()))
+            if len(block) == 1:
+                row = [(at, i, x.flat[i]) for at, x in slopes.items() for i in np.flatnonzero(x)]
+                rows |= {block[0]: row} if row else {}
+                self._count(len(row))
+            elif any(slope.any() for slope in slopes.values()):
+                blocks += [block[len(block) // 2 :], block[: len(block) // 2]]
+        return rows
+
+    def _replay(self, node: Node, is_start: bool) -> None:
+        vertex, wiring = self.shown.get(node), self.wirings.get(node)
+        if vertex and wiring and wiring.kind == "copy" and not is_start:
+            is_wanted = (
+                node in self.tensors.graph.names.given or node in self.tensors.graph.names.calls
+            )
+            vertex = vertex if is_wanted or vertex is self.tensors.graph.output else None
+        cells = self.cells[node] = {}
+        for flat in np.flatnonzero(self.marks.get(node, False)).tolist():
+            cell = self._element(node, wiring, flat) if wiring else None
+            if not (isinstance(cell, Value) and cell.requires_grad):  # a path starts here
+                cell = Value(np.ravel(self.shown[node].data)[flat])
+            elif vertex and wiring and wiring.kind == "copy":
+                cell = positive(cell)
+            if cell.node not in self.origins and wiring and wiring.kind != "copy":
+                self.spelled[cell.node] = partial(self._spell, node, flat)
+            cells[flat] = self._named(cell, vertex, flat) if vertex else cell
+
+    def _element(self, node: Node, wiring: Wiring, flat: int) -> Any:
+        operand, number = partial(self._operand, node), np.asarray(node.out).flat[flat]
+        if wiring.kind == "map":
+            return node.op(*(operand(*place) for place in wiring.operands(flat)), **node.params)
+        if wiring.kind == "copy":
+            return next((operand(*place) for place in wiring.operands(flat)), None)
+        if wiring.kind is None:
+            parts = [
+                entry(
+                    operand(at, i),
+                    slope=slope,
+                    formula=cache(partial(self._slope, node, flat, at, i)),
+                )
+                for at, i, slope in self.rows[node].get(flat, [])
+            ]
+            return total(*parts, number=number) if parts else None
+        factors = wiring.summands(flat)
+        count = len(factors[0][1])
+        kept, numbers = np.full(count, count <= FEW), np.ones(count, node.out.dtype)
+        for at, line in factors:
+            numbers *= np.asarray(node.args[at]).flat[line]
+            if at in node.tracked_at and node.inputs[at] in self.marks:
+                kept |= np.asarray(self.marks[node.inputs[at]]).flat[line]
+        parts = [[operand(at, line[k]) for at, line in factors] for k in np.flatnonzero(kept)]
+        parts = [part[0] * part[1] if part[1:] else part[0] for part in parts]
+        parts += [] if kept.all() else [numbers[~kept].sum()]
+        parts += [operand(*place) for place in wiring.bias(flat)]
+        if node.op is mean_op:
+            return total(*parts, number=numbers.sum()) / count
+        return total(*parts, number=number)
+
+    def _operand(self, node: Node, at: int, flat: int) -> Any:
+        """One element of an input: a scalar of the new graph, or else a constant."""
+        source, array = node.inputs[at], node.args[at]
+        if at in node.tracked_at and flat in self.cells.get(source, ()):
+            cell = self.cells[source][flat]
+            number = np.asarray(array).flat[flat]
+            if source.inputs or cell.node.out == number:
+                return cell
+            return total(cell, number - cell.node.out, number=number)  # a leaf that has changed
+        if type(array) in (int, float, bool):
+            return array
+        number, symbol = np.asarray(array).flat[flat], self._constant(node, at, flat)
+        return Value(number, symbol, requires_grad=False, dtype=number.dtype) if symbol else number
+
+    def _constant(self, node: Node, at: int, flat: int) -> str | None:
+        """The symbol of an element that no path goes through, found behind any copies of it."""
+        while at in node.tracked_at and node.inputs[at] not in self.shown:
+            node = node.inputs[at]
+            if node not in self.wirings:
+                self.wirings[node] = Wiring(
+                    node.op, node.args[: len(node.inputs)], node.params, node.out
+                )
+            places = self.wirings[node].operands(flat) if self.wirings[node].kind == "copy" else []
+            if not places:
+                return None
+            ((at, flat),) = places
+        if at in node.tracked_at:
+            symbol: str | None = self.shown[node.inputs[at]].symbol
+        else:
+            symbol = self.array_symbol(node, at)
+        return symbol and indexed(symbol, flat, np.shape(node.args[at]))
+
+    def _named(self, cell: Value, vertex: Vertex, flat: int) -> Value:
+        self.origins[cell.node] = vertex, flat
+        return cell.named(self._label(vertex, vertex.name, flat))
+
+    def _label(self, vertex: Vertex, name: str, flat: int) -> str:
+        return (
+            name if vertex is self.tensors.graph.output else indexed(name, flat, vertex.data.shape)
+        )
+
+    def _spell(self, node: Node, flat: int) -> terms.Term:
+        return self.entries.definition(self.homes[node], node, flat)
+
+    def _slope(self, node: Node, flat: int, at: int, element: int) -> Symbol:
+        return self.entries.slope(self.homes[node], node, flat, at, element)
