@@ -16,6 +16,7 @@ from tinygrad_lite.ops.activations import (
     softmax,
     softplus,
 )
+from tinygrad_lite.ops.creation import array, ones, zeros
 from tinygrad_lite.ops.custom import primitive
 from tinygrad_lite.ops.random import seed
 from tinygrad_lite.recording import no_grad
@@ -27,8 +28,10 @@ _TOOLS = {
     "check": ["GradcheckError", "compare_gradients", "gradcheck", "trace_nan"],
     "compiler": ["JitError", "jit"],
     "training": ["batches", "fit", "load", "plot_decision_boundary", "save", "split"],
-    "transforms": ["grad", "gradients", "hessian", "hvp", "jacobian", "jvp", "value_and_grad"],
-}
+    "transforms": [
+        "flatten", "grad", "gradients", "hessian", "hvp", "jacobian", "jvp", "value_and_grad",
+    ],
+}  # fmt: skip
 
 if TYPE_CHECKING:
     from tinygrad_lite.check import GradcheckError, compare_gradients, gradcheck, trace_nan
@@ -36,6 +39,7 @@ if TYPE_CHECKING:
     from tinygrad_lite.render import draw, explain
     from tinygrad_lite.training import batches, fit, load, plot_decision_boundary, save, split
     from tinygrad_lite.transforms import (
+        flatten,
         grad,
         gradients,
         hessian,
@@ -46,11 +50,11 @@ if TYPE_CHECKING:
     )
 
 __all__ = [
-    "GradcheckError", "JitError", "Value", "batches", "compare_gradients", "draw", "explain", "fit",
-    "gelu", "grad", "gradcheck", "gradients", "hessian", "hvp", "jacobian", "jit", "jvp",
-    "leaky_relu", "load", "log_softmax", "logsumexp", "nn", "no_grad", "ops", "optim",
-    "plot_decision_boundary", "primitive", "relu", "save", "seed", "sigmoid", "silu", "softmax",
-    "softplus", "split", "trace_nan", "value_and_grad",
+    "GradcheckError", "JitError", "Value", "array", "batches", "compare_gradients", "draw",
+    "explain", "fit", "flatten", "gelu", "grad", "gradcheck", "gradients", "hessian", "hvp",
+    "jacobian", "jit", "jvp", "leaky_relu", "load", "log_softmax", "logsumexp", "nn", "no_grad",
+    "ones", "ops", "optim", "plot_decision_boundary", "primitive", "relu", "save", "seed",
+    "sigmoid", "silu", "softmax", "softplus", "split", "trace_nan", "value_and_grad", "zeros",
 ]  # fmt: skip
 
 

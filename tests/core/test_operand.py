@@ -90,17 +90,15 @@ def test_a_running_total_keeps_the_graph():
 def test_augmented_assignment_is_refused_where_it_would_mislead(name):
     trained = Value(1.0)
     trained.backward()
-    for target in (Value(NUMBERS), Value(NUMBERS) * 2, nn.Parameter(1.0), trained):
-        with pytest.raises(TypeError, match=r"v = v \S+ u.*p\.data -= step"):
+    for target in (Value(NUMBERS), Value(NUMBERS).T, nn.Parameter(1.0), trained):
+        with pytest.raises(TypeError, match=r"p\.data -= step.*v = v \S+ u"):
             getattr(operator, f"i{name}")(target, 2.0)
 
 
 @pytest.mark.parametrize("tracked", [True, False])
-def test_writing_into_a_value_is_refused_with_the_alternative(tracked):
+def test_numpys_own_ways_to_write_are_refused(tracked):
     v = Value(NUMBERS, requires_grad=tracked)
-    with pytest.raises(TypeError, match=r"np\.where.*v\.data\[i\] = c"):
-        v[0] = 1
-    with pytest.raises(TypeError, match=r"v\.data\[i\] = c"):
+    with pytest.raises(TypeError, match=r"np\.add\.at.*v\[i\]"):
         np.add.at(v, [0], 1)
     with pytest.raises((TypeError, ValueError), match=r"out=|read-only"):
         np.add(NUMBERS, 1, out=v)

@@ -15,6 +15,7 @@ from tinygrad_lite.compiler.snapshot import Snapshot
 from tinygrad_lite.compiler.source import Namespace, as_tuple, indent
 from tinygrad_lite.core import Node, Primitive, Value
 from tinygrad_lite.core.value import record, value_of
+from tinygrad_lite.ops.views import Written, can_move
 from tinygrad_lite.trees import flatten, unflatten
 
 MISS = object()  # what a program returns for a call that it was not traced for
@@ -121,8 +122,11 @@ class Frame:
             if argument.node:
                 conditions.append(has_type(variable, argument.node, names))
             elif argument.proxy is not None:
-                kind = names.bind(type(argument.proxy), "kind")
-                conditions.append(f"type({variable}) is {kind} and not {variable}.node.inputs")
+                kinds = (
+                    (Value, Written) if type(argument.proxy) is Value else (type(argument.proxy),)
+                )
+                kind = names.bind(kinds, "kinds")
+                conditions.append(f"type({variable}) in {kind} and not {variable}.node.inputs")
                 conditions.append(
                     f"{variable}.node.op is {names.bind(argument.proxy.node.op, 'op')}"
                 )
@@ -138,6 +142,9 @@ class Frame:
             given = [text for text in self.proxies.values() if text.endswith(".node")]
             distinct = f"{{{', '.join(given)}}} - {names.bind(captured, 'captured')}"
             conditions.append(f"len({distinct}) == {len(given)}")
+        pinned = [x.static for x in self.program.arguments if isinstance(x.static, Value)]
+        for held in filter(can_move, [*self.guards.values, *pinned]):
+            conditions.append(f"{names.bind(held, 'value')}.node is {self.owner(held.node)}")
         for value, tracked in self.program.tracking.items():
             conditions.append(f"{'not ' * (not tracked)}{self.owner(value)}.tracked")
         return [

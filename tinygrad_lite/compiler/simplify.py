@@ -14,6 +14,7 @@ from tinygrad_lite.ops.indexing import getitem
 from tinygrad_lite.ops.masking import by_matrix
 from tinygrad_lite.ops.reductions import sum_op
 from tinygrad_lite.ops.shapes import broadcast_to, reshape
+from tinygrad_lite.ops.writing import sources
 
 
 def rewrite(node: Variable, args: tuple[Any, ...]) -> Any:
@@ -49,7 +50,8 @@ def may_fail(op: Primitive, args: tuple[Variable, ...]) -> bool:
     """Might it raise on some numbers and not on others? A function may count on that."""
     if op.ufunc in (np.divide, np.floor_divide, np.remainder, np.power):
         return all(arg.weak or arg.dtype.kind != "f" for arg in args)
-    return op.impure or op.custom or op.masking is by_matrix or (op is getitem and len(args) > 1)
+    is_indexed = op is sources or (op is getitem and len(args) > 1)
+    return op.impure or op.custom or op.masking is by_matrix or is_indexed
 
 
 def drop_dead_code(program: Program) -> None:

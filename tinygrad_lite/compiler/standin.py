@@ -20,6 +20,7 @@ _INDEX = (
     "Index a Value, as in tg.Value(table, requires_grad=False)[y], or pass the table as an "
     "argument. For a size or a count, pass a Python int."
 )
+_FILL = "To build an array, use tg.array or fill tg.zeros."
 _LOOK = (
     "Return it and look at it outside. Inside, keep to the supported NumPy functions, and update "
     "weights with an optimiser or `p.data = p.detach() - lr * p.grad`."
@@ -62,7 +63,9 @@ class StandIn(Operand):
 
     __bool__ = _refusal("`if`, `while`, max(), min() or bool()", _BRANCH)
     __index__ = __int__ = _refusal("int(), or use as an index or a size,", _INDEX)
-    __float__ = __round__ = _refusal("float(), round() or a math function", _LOOK)
+    __float__ = __round__ = _refusal(
+        "float(), round(), a math function or storing into a plain array", f"{_LOOK} {_FILL}"
+    )
     __hash__ = _refusal("use as a key, or in a set,", "Pass a Python int or a string.")
     __format__ = __repr__ = _refusal("printing or formatting", _LOOK)
     __reduce_ex__ = _refusal("copying or pickling", "Write x.copy().")
@@ -70,7 +73,7 @@ class StandIn(Operand):
     __array__ = _refusal(
         ".item(), .numpy(), .data, np.asarray, an unsupported NumPy function or indexing a plain "
         "array",
-        f"{_LOOK} {_INDEX}",
+        f"{_LOOK} {_INDEX} {_FILL}",
     )
 
     def __getattr__(self, name: str) -> NoReturn:
@@ -80,8 +83,8 @@ class StandIn(Operand):
 
     def __setitem__(self, *ignored: Any) -> NoReturn:
         raise self.tracer.refusal(
-            "an array cannot be changed in place. Write `x = x + u` for `x += u`, and np.where "
-            "for `x[i] = u`."
+            "a plain array cannot be changed in place. Write `x = x + u` for `x += u`, or work "
+            "on a copy that is a Value: `x = tg.array(x)`."
         )
 
     def _has_aliases(self) -> bool:
@@ -97,6 +100,8 @@ class StandIn(Operand):
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
         """Eager code would call NumPy's own function, which may widen where ours does not."""
+        if function in (np.array, np.zeros, np.ones, np.empty):  # with `like=` a plain array
+            return function(*args, **kwargs)
         result = super().__array_function__(function, types, args, kwargs)
         leaves, structure = flatten((args, kwargs))
         if type(result) is not StandIn or any(isinstance(leaf, Value) for leaf in leaves):

@@ -30,15 +30,16 @@ from tinygrad_lite.core import (
     Value,
     as_operand,
     current,
+    is_tracked,
     private_copy,
     unwrapped,
 )
 from tinygrad_lite.core.convert import PYTHON_NUMBERS
 from tinygrad_lite.core.graph import next_serial, topological_order
-from tinygrad_lite.core.interpreters import Interpreter
 from tinygrad_lite.core.value import value_of
 from tinygrad_lite.ops.indexing import getitem
 from tinygrad_lite.ops.random import uniform
+from tinygrad_lite.ops.views import Scope, Written
 from tinygrad_lite.ops.windows import fold
 from tinygrad_lite.trees import flatten, unflatten
 
@@ -53,10 +54,12 @@ class Caught(BaseException):
     """The function caught an error that other numbers would not raise, so this trace is no use."""
 
 
-class Tracer(Interpreter):
+class Tracer(Scope):
+    traces = True
+
     def __init__(self) -> None:
         self.program = Program(current().recording)
-        self.start = next_serial()  # older Nodes are state; younger ones belong to this call
+        self.since = next_serial()  # older Nodes are state; younger ones belong to this call
         self.state: dict[tuple[int, str], Any] = {}  # what each cell holds by now
         self.written: dict[tuple[int, str], Cell] = {}
         self.replaced: set[Node] = set()
@@ -153,7 +156,7 @@ class Tracer(Interpreter):
         """Compiled code gives no warnings."""
 
     def is_local(self, owner: Any) -> bool:
-        return isinstance(owner, Node) and owner.serial > self.start
+        return isinstance(owner, Node) and owner.serial > self.since
 
     def cell_key(self, owner: Any, attribute: str) -> tuple[int, str]:
         if isinstance(owner, Node):
@@ -195,7 +198,7 @@ class Tracer(Interpreter):
         self.program.arguments.append(argument)
         if isinstance(leaf, Value) and leaf not in pinned:
             leaf.node.settle()
-            argument.proxy = value_of(copy.copy(leaf.node), type(leaf))
+            argument.proxy = value_of(copy.copy(leaf.node), _kind(leaf))
             self.replaced.add(leaf.node)
             self.read(argument.proxy.node, "out")  # so that its shape and dtype are checked
             return argument.proxy
@@ -217,7 +220,7 @@ class Tracer(Interpreter):
         if isinstance(leaf, Value) and self.is_local(node := leaf.node):
             grad = None if node.grad is None or node.inputs else self.node_for(node.grad)
             out = self.node_for(unwrapped(leaf))
-            return Result(out, None, type(leaf), node.name, node.tracked, node.op, grad)
+            return Result(out, None, _kind(leaf), node.name, node.tracked, node.op, grad)
         if type(leaf) is StandIn or type(leaf) is np.ndarray:
             return Result(self.node_for(leaf))
         if leaf is None or isinstance(leaf, (Value, str, np.generic, *PYTHON_NUMBERS)):
@@ -231,7 +234,7 @@ class Tracer(Interpreter):
         """The tracked Nodes from outside the call that any of its results depends on."""
         seen: set[Node] = set()
         local = [x.node for x in results if isinstance(x, Value) and self.is_local(x.node)]
-        behind = [node for end in local for node in topological_order(end, self.start, seen)]
+        behind = [node for end in local for node in topological_order(end, self.since, seen)]
         return tuple(node for node in behind if not self.is_local(node))
 
     def finish(self) -> None:
@@ -242,6 +245,10 @@ class Tracer(Interpreter):
         # The function, or NumPy, may have caught it and gone down a road that eager never takes.
         if self.refused:
             raise self.refused
+
+
+def _kind(value: Value) -> type[Value]:
+    return Value if type(value) is Written else type(value)
 
 
 def _memory_order(array: Array) -> tuple[int, ...] | None:
@@ -274,8 +281,12 @@ def trace(
     try:
         with tracer, np.errstate(all="ignore"), watch():
             returned, program.structure = flatten(function(*args, **kwargs))
+            for leaf in returned:
+                is_tracked(leaf)  # an array that was filled gets its Node only when asked
     finally:
         tracer.finish()
+    if tracer.must_repeat:
+        return trace(function, leaves, structure, pinned, watch)
     if tracer.failed:
         raise Caught
     leaves_after, structure_after = flatten(call)

@@ -41,7 +41,9 @@ def as_operand(data: Any, where: str) -> Array:
 
 def private_copy(array: Array) -> Array:
     """A copy that no caller can write to. Scalars and stand-ins never change, so need none."""
-    return array.copy("K") if type(array) is np.ndarray else array
+    if type(array) is np.ndarray:
+        return array.copy("K")
+    return array.copy() if hasattr(type(array), "sharing") and array.shape else array
 
 
 def _holds_operand(items: list[Any] | tuple[Any, ...], depth: int = 1) -> bool:

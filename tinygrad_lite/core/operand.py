@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, Literal, Never, Protocol, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any, Literal, Never, Protocol, Self, TypedDict, Unpack
 
 import numpy as np
 
@@ -37,6 +37,11 @@ Numbers = float | HasArray | list[Any] | tuple[Any, ...]
 Axis = int | tuple[int, ...] | None
 
 
+def _function(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """`dispatch`, with a result that is a view or a copy as NumPy's would be."""
+    return IMPLEMENTATIONS[Operand.__array_function__](function, args, kwargs)
+
+
 def _operator(ufunc: np.ufunc) -> Operator:
     def method(self: Operand, other: Numbers) -> Any:
         try:
@@ -63,11 +68,7 @@ def _operators(ufunc: np.ufunc, sign: str) -> tuple[Operator, Operator, Operator
 
     def augmented(self: Operand, other: Numbers) -> Any:
         if self._has_aliases():
-            raise TypeError(
-                f"`{sign}=` would not change this Value in place, as NumPy code or a training loop "
-                f"expects. Write `v = v {sign} u` for a new Value, or `p.data -= step` to update "
-                "a parameter."
-            )
+            return IMPLEMENTATIONS[operator.iadd](self, _operator(ufunc), sign, other)
         return NotImplemented  # Python then rebinds the name to `self + other`
 
     return _operator(ufunc), reflected, augmented
@@ -87,31 +88,23 @@ class Operand:
         @property
         def shape(self) -> tuple[int, ...]: ...
 
-    else:  # so that no editor offers it
-
-        def __setitem__(self, key, new):
-            raise TypeError(
-                "`v[i] = u` would change a Value that a graph may hold. Build a new one with "
-                "np.where, np.stack or np.concatenate, or change a leaf with `v.data[i] = c`."
-            )
-
     def _has_aliases(self) -> bool:
         """Would someone expect `self += x` to change this object, not only rebind a name?"""
         return self.shape != ()
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
-        return dispatch(function, *args, **kwargs)
+        return _function(function, *args, **kwargs)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
         if method == "at" and isinstance(args[0], Operand):
-            args[0][args[1]] = None  # type: ignore[index]  # an assignment, and refused as one
+            raise TypeError(f"np.{ufunc.__name__}.at cannot change a Value. Set v[i] in a loop.")
         if method != "__call__":
             return dispatch(getattr(ufunc, method), *args, **kwargs)
         if not kwargs:
             return dispatch(ufunc, *args)
         why = f"does not support {'=, '.join(kwargs)}= with a tracked Value"
         if "out" in kwargs:
-            why += " (for `array += v`, write `array = array + v`)"
+            why += " (for `array += v`, start from tg.zeros, or write `array = array + v`)"
         return call_numpy(ufunc, args, kwargs, why)
 
     # From here on, the list of NumPy's operators and methods.
@@ -148,6 +141,9 @@ class Operand:
 
     def __getitem__(self, key: Any) -> Value:
         return IMPLEMENTATIONS[operator.getitem](self, key)
+
+    def __setitem__(self, key: Any, new: Numbers) -> None:
+        IMPLEMENTATIONS[operator.setitem](self, key, new)
 
     def __len__(self) -> int:
         if not self.shape:
@@ -193,13 +189,17 @@ class Operand:
         """All the elements as one vector."""
         return dispatch(np.ravel, self, order)
 
+    def flatten(self, order: Literal["C", "F"] = "C") -> Value:
+        """A copy of all the elements, as one vector."""
+        return IMPLEMENTATIONS[Operand.flatten](self, order)
+
     def squeeze(self, axis: Axis = None, **unknown: Never) -> Value:
         """Without axes of length 1: those given, or all."""
         return dispatch(np.squeeze, self, axis, **unknown)
 
     def repeat(self, repeats: Numbers, axis: int | None = None) -> Value:
         """Each element several times in a row."""
-        return dispatch(np.repeat, self, repeats, axis)
+        return _function(np.repeat, self, repeats, axis)
 
     def take(self, indices: Numbers, axis: int | None = None, *, mode: str = "raise") -> Value:
         """The elements at `indices` along an axis."""
@@ -207,7 +207,7 @@ class Operand:
 
     def diagonal(self, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Value:
         """The elements on a diagonal."""
-        return dispatch(np.diagonal, self, offset, axis1, axis2)
+        return _function(np.diagonal, self, offset, axis1, axis2)
 
     def trace(self, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: DType = None) -> Value:
         """The sum along a diagonal."""
@@ -219,11 +219,11 @@ class Operand:
 
     def astype(self, dtype: DTypeLike, *, copy: bool = True) -> Value:
         """Converted to `dtype`. The gradient flows on if that is a float type."""
-        return dispatch(np.astype, self, dtype)
+        return dispatch(np.astype, self, dtype) if copy else _function(np.astype, self, dtype, copy=copy)
 
     def copy(self) -> Value:
         """The same numbers as a new Value, through which the gradient flows."""
-        return dispatch(np.copy, self)
+        return IMPLEMENTATIONS[Operand.copy](self)
 
     def sum(
         self, axis: Axis = None, dtype: DType = None, out: None = None, keepdims: bool = False,
@@ -379,8 +379,8 @@ class Operand:
         """log(sum(exp(x))), a smooth maximum."""
         return IMPLEMENTATIONS[Operand.logsumexp](self, axis, keepdims, **unknown)
 
-    def conj(self) -> Value:
-        """The same numbers, since every Value is real."""
-        return +self
+    def conj(self) -> Self:
+        """This same Value, since every Value is real."""
+        return self
 
-    __abs__, flatten, conjugate = abs, ravel, conj
+    __abs__, conjugate = abs, conj

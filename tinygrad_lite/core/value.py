@@ -41,15 +41,16 @@ class Value(Operand):
     """A scalar or tensor that remembers the operation that made it.
 
     `data` is a number, an array, or a list of them. A list of Values is stacked and keeps its
-    graph. With `requires_grad=False` the Value is a constant.
+    graph. With `requires_grad=False` the Value is a constant. `label` is micrograd's word for `name`.
     """
 
-    __slots__ = ("__weakref__", "_frozen", "_shown_grad", "node")
+    __slots__ = ("__weakref__", "_frozen", "_shown_grad", "node", "sharing")
     node: Node
+    sharing: Any  # set only once it is a view, has one, or is written to; see ops/views.py
 
     def __init__(
         self, data: Numbers, name: str | None = None, *, requires_grad: bool = True,
-        dtype: DTypeLike | None = None,
+        dtype: DTypeLike | None = None, label: str | None = None,
     ) -> None:  # fmt: skip
         source: Any = as_operand(data, "Value")
         if dtype is not None:
@@ -62,8 +63,8 @@ class Value(Operand):
             numbers = unwrapped(source) if isinstance(source, Value) else private_copy(source)
             self.node = record(numbers).node
         self.node.tracked = requires_grad
-        if name is not None:
-            self.named(name)
+        if name is not None or label is not None:
+            self.named(label if name is None else name)
 
     def backward(self, grad: Numbers | None = None, **unknown: Never) -> None:
         """Add this Value's gradient to `.grad` of every leaf behind it.
@@ -151,6 +152,8 @@ class Value(Operand):
     def name(self, name: str | None) -> None:
         self.node.name = name
 
+    label = name
+
     def named(self, name: str) -> Self:
         """Set the name that pictures and explanations show, and return this same Value."""
         if not isinstance(name, str):
@@ -211,8 +214,9 @@ class Value(Operand):
         if self.node.tracked:
             raise TypeError(
                 f"{how} would cut a tracked Value from its graph. To keep the gradient, use "
-                "NumPy's functions (np.exp, not math.exp) and join Values with np.stack or "
-                "np.concatenate. To take the numbers out on purpose, use .item() or .numpy()."
+                "NumPy's functions (np.exp, not math.exp), join Values with tg.array or np.stack, "
+                "and fill tg.zeros in place of np.zeros. To take the numbers out on purpose, use "
+                ".item() or .numpy()."
             )
         return unwrapped(self)
 

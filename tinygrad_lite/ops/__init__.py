@@ -5,6 +5,7 @@ Importing a module here registers its operations.
 
 from tinygrad_lite.ops import (  # noqa: F401
     activations,
+    aliasing,
     arithmetic,
     choices,
     copies,
@@ -27,4 +28,5 @@ from tinygrad_lite.ops import (  # noqa: F401
     sorting,
     statistics,
     ufunc_methods,
+    writing,
 )

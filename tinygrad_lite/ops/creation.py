@@ -1,15 +1,68 @@
-"""New arrays made from the shape or the numbers of others."""
+"""New arrays: to fill, from nested lists, or from the shape or the numbers of others."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
-from tinygrad_lite.core import Array, Operand, as_operand, implements
+from tinygrad_lite.core import Array, Operand, Value, as_operand, implements
 from tinygrad_lite.core.dispatch import call_numpy
+from tinygrad_lite.core.operand import Numbers
 from tinygrad_lite.ops.arithmetic import as_float
 from tinygrad_lite.ops.reductions import float_only
 from tinygrad_lite.ops.shapes import as_shape, broadcast_to, hollow
+from tinygrad_lite.ops.views import own_memory, scopes
+
+
+def zeros(shape: int | Sequence[int], dtype: DTypeLike | None = None) -> Value:
+    """A constant Value of zeros, to fill with `v[i] = u`."""
+    return array(np.zeros(shape, dtype))
+
+
+def ones(shape: int | Sequence[int], dtype: DTypeLike | None = None) -> Value:
+    """A constant Value of ones, to fill with `v[i] = u`."""
+    return array(np.ones(shape, dtype))
+
+
+def _to_fill(function: Callable[..., Array]) -> Callable[..., Value]:
+    return lambda *args, **options: array(function(*args, **options))
+
+
+# NumPy comes here only for a call with `like=v`.
+implements(np.zeros, np.empty)(_to_fill(np.zeros))
+implements(np.ones)(_to_fill(np.ones))
+
+
+@implements(np.array)
+def array(object: Numbers, dtype: DTypeLike | None = None) -> Value:
+    """`np.array` for nested lists that may hold Values. It copies, and keeps their gradients."""
+    numbers = as_operand(object, "tg.array")
+    if dtype is not None or numbers is object:
+        numbers = numbers.astype(numbers.dtype if dtype is None else dtype)
+    result = numbers if isinstance(numbers, Value) else Value(numbers, requires_grad=False)
+    is_plain = type(object) is np.ndarray and object.flags.c_contiguous
+    return own_memory(result, in_c_order=is_plain or result.ndim == 1 or type(object) is list)
+
+
+@implements(Operand.copy)
+def _copy_in_c_order(a: Array) -> Any:
+    result = a.astype(a.dtype)
+    return own_memory(result, in_c_order=True) if type(result) is Value and a.shape else result
+
+
+def _fillable(numbers: Array, like: Array) -> Array:
+    """Inside a transform, the function may go on to write tracked Values into it."""
+    is_wanted = isinstance(like, Value) and any(not scope.traces for scope in scopes())
+    return Value(numbers, requires_grad=False) if is_wanted else numbers
+
+
+def _like(function: Callable[..., Array]) -> Callable[..., Array]:
+    return lambda a, *args, **options: _fillable(function(hollow(a), *args, **options), a)
+
+
+implements(np.zeros_like, np.empty_like)(_like(np.zeros_like))
+implements(np.ones_like)(_like(np.ones_like))
 
 
 def _from_shape(function: Callable[..., Array]) -> Callable[..., Array]:
@@ -17,8 +70,8 @@ def _from_shape(function: Callable[..., Array]) -> Callable[..., Array]:
     return lambda a, *args, **options: function(hollow(a), *args, **options)
 
 
-_SHAPE_ONLY: list[Any] = [np.zeros_like, np.ones_like, np.empty_like, np.imag]
-for _function in [*_SHAPE_ONLY, np.diag_indices_from, np.tril_indices_from, np.triu_indices_from]:
+_function: Any
+for _function in (np.imag, np.diag_indices_from, np.tril_indices_from, np.triu_indices_from):
     implements(_function)(_from_shape(_function))
 
 
@@ -28,7 +81,7 @@ def _full_like(a: Array, fill_value: Array, dtype: Any = None, *, shape: Any = N
     fill = as_operand(fill_value, "full_like").astype(dtype)
     if isinstance(fill, Operand):
         return broadcast_to(fill, shape=as_shape(shape))
-    return np.full(shape, fill)
+    return _fillable(np.full(shape, fill), a)
 
 
 @implements(np.copyto)

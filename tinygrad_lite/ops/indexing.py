@@ -9,11 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from tinygrad_lite.core import Array, as_operand, implements
+from tinygrad_lite.core import Array, Operand, Value, as_operand, implements, unwrapped
 from tinygrad_lite.core.graph import Deferred
 from tinygrad_lite.ops.masking import picked
 from tinygrad_lite.ops.registry import declare
 from tinygrad_lite.ops.shapes import VIEW
+from tinygrad_lite.ops.views import Written, maybe_view, part_of, view
 
 # An index such as `[rows, 1:]` is split in two. Its arrays are inputs of the primitive, so they
 # are copied and traced like any other. The rest is a params template: `(ARRAY, slice(1, None))`.
@@ -63,17 +64,44 @@ getitem = declare(
 
 @implements(operator.getitem)
 def index(x: Array, key: Any) -> Any:
+    template, arrays = parsed(key)
+    if not isinstance(x, Value):
+        return getitem(x, *arrays, template=template)
+    kinds = list(map(type, template))
+    if not arrays and bool not in kinds and kinds != [int] * len(x.shape):
+        return view(getitem, x, template=template)
+    if type(x) is not Written and not arrays:
+        return getitem(x, template=template)
+    numbers = list(map(unwrapped, arrays))
+    if not any(isinstance(array, Operand) for array in numbers):
+        return part_of(x, getitem, {"template": template}, *arrays)
+    result = getitem(x, *arrays, template=template)  # under `jit`, where integers are not known
+    is_view = result.shape and not any(array.shape for array in arrays)
+    return maybe_view(result, x) if is_view else result
+
+
+def parsed(key: Any) -> tuple[Template, list[Array]]:
     template, arrays = [], []
     for part in key if isinstance(key, tuple) else (key,):
-        if isinstance(part, slice):
+        if type(part) is int:
+            pass
+        elif isinstance(part, slice):
             bounds = (part.start, part.stop, part.step)
             part = slice(*[None if bound is None else operator.index(bound) for bound in bounds])
-        elif not (part is None or part is Ellipsis or isinstance(part, int)):
+        elif _is_known_integer(part):
+            part = operator.index(part)
+        elif not (part is None or part is Ellipsis or type(part) is bool):
             is_empty_list = isinstance(part, (list, tuple)) and not part
             arrays.append(np.zeros(0, int) if is_empty_list else as_operand(part, "indexing"))
             part = ARRAY
         template.append(part)
-    return getitem(x, *arrays, template=tuple(template))
+    return tuple(template), arrays
+
+
+def _is_known_integer(part: Any) -> bool:
+    """NumPy's own integers give views, as Python's do. Arrays of them give copies."""
+    kind = type(unwrapped(part))
+    return issubclass(kind, (int, np.integer)) and kind is not bool
 
 
 def _add_at(total: Array, key: tuple[Any, ...], grad: Array) -> None:

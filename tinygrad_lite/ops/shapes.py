@@ -1,16 +1,18 @@
 """Changing an array's shape or the order of its axes."""
 
+import itertools
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from tinygrad_lite.core import Array, as_operand, implements
+from tinygrad_lite.core import Array, Operand, as_operand, implements
 from tinygrad_lite.ops.masking import routed, unchanged
 from tinygrad_lite.ops.registry import declare
+from tinygrad_lite.ops.views import view
 
 VIEW: dict[str, Any] = {"rearranges": True, "aliases": True}
 
@@ -48,16 +50,42 @@ reshape = declare(
 
 @implements(np.reshape)
 def _reshape(a: Array, shape: Any, order: str = "C") -> Any:
-    if order == "F":
-        return reshape(a.T, shape=as_shape(shape)[::-1]).T
     if order != "C":
+        return _reshape(_in_order(a, order), as_shape(shape)[::-1]).T
+    shape = as_shape(shape)
+
+    def shares(cells: Array, in_c_order: bool) -> bool | None:
+        lengths = [cells.size // -(math.prod(shape) or 1) if n < 0 else n for n in shape]
+        if math.prod(lengths) != cells.size or sum(n < 0 for n in shape) > 1:
+            return False  # the primitive says what is wrong
+        if _cuts(cells.shape) <= _cuts(lengths):  # in any layout, an axis can be split
+            return True
+        return bool(np.may_share_memory(cells.reshape(shape), cells)) if in_c_order else None
+
+    return view(reshape, a, shares, shape=shape)
+
+
+def _cuts(shape: Iterable[int]) -> set[int]:
+    return set(itertools.accumulate(shape, operator.mul, initial=1))
+
+
+def _in_order(a: Array, order: str) -> Array:
+    if order not in ("C", "F"):
         raise TypeError(f"reshape: order={order!r} is not supported; use 'C' or 'F'")
-    return reshape(a, shape=as_shape(shape))
+    return a.T if order == "F" else a
 
 
-implements(np.ravel)(lambda a, order="C": _reshape(a, -1, order))
-implements(np.squeeze)(lambda a, axis=None: reshape(a, shape=hollow(a).squeeze(axis).shape))
-implements(np.expand_dims)(lambda a, axis: reshape(a, shape=np.expand_dims(hollow(a), axis).shape))
+@implements(np.ravel)
+def _ravel(a: Array, order: str = "C") -> Any:
+    def shares(cells: Array, in_c_order: bool) -> bool | None:
+        return cells.flags.c_contiguous if in_c_order else None
+
+    return view(reshape, _in_order(a, order), shares, shape=(-1,))
+
+
+implements(Operand.flatten)(lambda a, order: reshape(_in_order(a, order), shape=(-1,)))
+implements(np.squeeze)(lambda a, axis=None: _reshape(a, hollow(a).squeeze(axis).shape))
+implements(np.expand_dims)(lambda a, axis: _reshape(a, np.expand_dims(hollow(a), axis).shape))
 
 
 def reshaped(a: Array, shape: tuple[int, ...]) -> Array:
@@ -80,7 +108,8 @@ def _at_least(function: Callable[..., Array]) -> None:
     @implements(function)
     def add_axes(*arys: Array) -> Any:
         arrays = [as_operand(a, function.__name__) for a in arys]
-        results = tuple(reshaped(a, function(hollow(a)).shape) for a in arrays)
+        pairs = [(a, function(hollow(a)).shape) for a in arrays]
+        results = tuple(a if a.shape == shape else a.reshape(shape) for a, shape in pairs)
         return results[0] if len(results) == 1 else results
 
 
@@ -100,8 +129,8 @@ transpose = declare(
 @implements(np.transpose)
 def _transpose(a: Array, axes: Any = None) -> Any:
     if axes is None:
-        return transpose(a, axes=tuple(reversed(range(a.ndim))))
-    return transpose(a, axes=normalize_axis_tuple(axes, a.ndim, "transpose"))
+        return view(transpose, a, axes=tuple(reversed(range(a.ndim))))
+    return view(transpose, a, axes=normalize_axis_tuple(axes, a.ndim, "transpose"))
 
 
 @implements(np.swapaxes)
@@ -109,7 +138,7 @@ def _swapaxes(a: Array, axis1: int, axis2: int) -> Any:
     axes = list(range(a.ndim))
     first, second = (normalize_axis_index(axis, a.ndim, "swapaxes") for axis in (axis1, axis2))
     axes[first], axes[second] = second, first
-    return transpose(a, axes=tuple(axes))
+    return view(transpose, a, axes=tuple(axes))
 
 
 implements(np.matrix_transpose, np.linalg.matrix_transpose)(lambda x: _swapaxes(x, -1, -2))
@@ -118,7 +147,7 @@ implements(np.matrix_transpose, np.linalg.matrix_transpose)(lambda x: _swapaxes(
 @implements(np.moveaxis)
 def _moveaxis(a: Array, source: Any, destination: Any) -> Any:
     # Each axis of this empty array is as long as its own number, so its new shape is the order.
-    return transpose(a, axes=np.moveaxis(np.empty(range(a.ndim)), source, destination).shape)
+    return _transpose(a, np.moveaxis(np.empty(range(a.ndim)), source, destination).shape)
 
 
 def transposed(a: Array, axes: list[int]) -> Array:

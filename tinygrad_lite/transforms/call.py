@@ -17,15 +17,16 @@ from tinygrad_lite.core import (
     unwrapped,
 )
 from tinygrad_lite.core.graph import next_serial, topological_order
-from tinygrad_lite.core.value import exit_guards
+from tinygrad_lite.core.value import exit_guards, value_of
 from tinygrad_lite.ops.labels import labelled_like
+from tinygrad_lite.ops.views import Scope
 from tinygrad_lite.recording import Recording
 from tinygrad_lite.trees import flatten, unflatten
 
 Argnums = int | tuple[int, ...]
 
 
-class Call(Recording):
+class Call(Recording, Scope):
     """Runs `function`, with each leaf of the arguments at `argnums` replaced by a new node.
 
     New nodes keep nested calls apart: in `grad(lambda y: x * y)(x)` the argument `y` is not the
@@ -48,8 +49,9 @@ class Call(Recording):
         single = isinstance(argnums, int)
         chosen = [args[position] for position in positions]
         leaves, self.in_structure = flatten(chosen[0] if single else tuple(chosen))
-        self.inputs = [self._fresh(leaf) for leaf in leaves]
-        fresh = unflatten(self.in_structure, self.inputs)
+        leaves = [self._fresh(leaf) for leaf in leaves]
+        self.inputs, self.since = [value_of(leaf.node) for leaf in leaves], next_serial()
+        fresh = unflatten(self.in_structure, leaves)
         arguments = list(args)
         for position, argument in zip(positions, [fresh] if single else fresh, strict=True):
             arguments[position] = argument
@@ -60,9 +62,21 @@ class Call(Recording):
         try:
             with self:
                 leaves, self.out_structure = flatten(function(*arguments, **kwargs))
+        except ValueError as error:
+            # NumPy answers our refusal of `array[i] = v` with "setting an array element with a
+            # sequence", since a Value can be indexed.
+            if "tg.zeros" not in str(error.__cause__):
+                raise
+            raise self.refusal(
+                "a plain NumPy array cannot hold a tracked Value. Make the array that you fill "
+                "with tg.zeros or tg.ones, or build it with tg.array."
+            ).with_traceback(error.__traceback__) from None
         finally:
             exit_guards.discard(self._refuse_exit)
         self.outputs = [self._output(leaf) for leaf in leaves]
+
+    def refusal(self, reason: str) -> Exception:
+        return TypeError(f"{self.caller}: {reason}")
 
     def _positions(self, argnums: Argnums, count: int) -> list[int]:
         wanted = (argnums,) if isinstance(argnums, int) else argnums
@@ -109,6 +123,6 @@ class Call(Recording):
 def hand_over(result: Array, as_value: bool) -> Any:
     """A result that is the caller's alone: a Value, or else plain NumPy."""
     if as_value:
-        return result if is_tracked(result) else Value(result, requires_grad=False)
+        return value_of(result.node) if is_tracked(result) else Value(result, requires_grad=False)
     numbers = unwrapped(result)
     return private_copy(numbers[()] if type(numbers) is np.ndarray else numbers)

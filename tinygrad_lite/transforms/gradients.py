@@ -10,6 +10,7 @@ from tinygrad_lite.core.graph import holds_nan, nodes_between
 from tinygrad_lite.core.masks import report_nan
 from tinygrad_lite.core.value import seed_for, value_of
 from tinygrad_lite.ops.masking import unchanged
+from tinygrad_lite.ops.views import require_unchanged
 from tinygrad_lite.transforms.corners import recorded_pass
 
 # A leaf that has changed since a Node used it, with the numbers that it had then.
@@ -42,6 +43,8 @@ def gradients(output: Value, wrt: Value | Iterable[Value], grad: Any = None) -> 
                 "computing the output."
             )
     weights = seed_for(output, grad.detach() if is_tracked(grad) else grad, "gradients")
+    for value in wrt:
+        require_unchanged(value, output, "gradients")
     seed = grad.astype(output.dtype) if is_tracked(grad) else weights
     nodes = [value.node for value in wrt]
     order = nodes_between(nodes, output.node)
@@ -51,7 +54,7 @@ def gradients(output: Value, wrt: Value | Iterable[Value], grad: Any = None) -> 
         total = totals[value.node] if value.node in totals else np.zeros(value.shape, value.dtype)
         if not is_tracked(total):
             total = np.where(True, total, value)  # a constant, but still a function of `value`
-        results.append(total)
+        results.append(value_of(total.node))  # rules pass one Value on to many Nodes
     if any(holds_nan(unwrapped(result)) for result in results):
         report_nan(order, weights, nodes)
     return results

@@ -1,0 +1,296 @@
+"""Which Values would share memory in NumPy, so that a write to one reaches the others.
+
+A Value's `sharing` is its `Place` in a `Memory`, or else the reason why it may not be written to.
+A write turns each Value of that Memory into a `Written`, which finds its new Node when next asked.
+Values that nobody writes to are thus never checked.
+
+Whether some results are views depends on a layout that we do not know. Such a result gets a Memory
+of its own in the same `Family`, and after a write to one Memory the others refuse to be read.
+"""
+
+from __future__ import annotations
+
+import contextvars
+import threading
+import weakref
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from tinygrad_lite.core import Array, Node, Primitive, Value, current, unwrapped
+from tinygrad_lite.core.graph import next_serial
+from tinygrad_lite.core.interpreters import Interpreter
+from tinygrad_lite.core.value import is_trainable, value_of
+from tinygrad_lite.ops.patchwork import Patchwork
+from tinygrad_lite.recording import Recording
+
+LEAF = (
+    "a Parameter, a Buffer, a tracked leaf, a transform's argument, or a view of one. To update "
+    "it, write `p.data -= step` or `p.data[i] = c`. To compute with changed elements, take "
+    "`v = v.copy()` first."
+)
+UNRECORDED = (
+    "a tracked Value under no_grad, or a view of one that was taken there, since its graph would "
+    "miss the write. Write outside no_grad, or to `v.detach()`."
+)
+READ_ONLY = (
+    "a broadcast array, a diagonal or a view of one. Index the array itself, or take "
+    "`v = v.copy()` first."
+)
+
+# Given some cells, and whether their array lies in C order: is the result a view? None if unknown.
+Shares = Callable[[Array, bool], bool | None]
+
+lock = threading.RLock()  # threads may fill one array
+
+
+class Scope(Interpreter):
+    """A call that must not write to the Values that it finds, as those of `tg.grad` and `jit`."""
+
+    since: int  # the serial from which Nodes are the function's own
+    traces = False
+    must_repeat = False  # whether a Value from outside has got a new Node during this trace
+
+    def refusal(self, reason: str) -> Exception:
+        raise NotImplementedError
+
+
+def scopes() -> Iterator[Scope]:
+    """Those under way, the innermost first."""
+    interpreter = current()
+    while interpreter is not interpreter.outer:
+        if isinstance(interpreter, Scope):
+            yield interpreter
+        interpreter = interpreter.outer
+
+
+class Family:
+    def __init__(self, born: int) -> None:
+        self.born, self.written = born, 0  # serials, like those of Nodes
+        self.unwritten: set[weakref.ref[Value]] = set()  # its Values that are not `Written` yet
+
+    def foreign_trace(self) -> Scope | None:
+        """A trace that began after this array was made, and must leave no stand-ins in it."""
+        return next((scope for scope in scopes() if scope.traces and scope.since > self.born), None)
+
+
+class Memory(Patchwork):
+    def __init__(self, node: Node, family: Family, in_c_order: bool) -> None:
+        super().__init__(node)
+        self.family, self.written = family, family.written
+        self.in_c_order = in_c_order  # whether NumPy's array is known to be laid out so
+        self.refusal: str | None = None  # what it is, if it may not be written to
+
+    def note_write(self) -> None:
+        family = self.family
+        self.written = family.written = next_serial()
+        while family.unwritten:
+            value: Any = family.unwritten.pop()()
+            if value is not None and not is_trainable(value):  # else it has been made a leaf since
+                del value.node
+                value.__class__ = Written
+
+    def require_certain(self) -> None:
+        if self.written != self.family.written:
+            raise ValueError(
+                "this Value may share memory with one that has been written to since, so NumPy "
+                "might show other numbers. One of the two is a reshape or ravel of the other, "
+                "or a view that was taken under no_grad or by a traced index. Add "
+                ".copy() there if it is meant as a copy. Else write to the array itself, as in "
+                "`A[i] = A[i] + u`, and take the view afterwards."
+            )
+
+
+class Place:
+    """The cells that a Value covers. `step`, if there is one, picks them from the whole array."""
+
+    def __init__(self, memory: Memory, cells: Array, node: Node | None, step: Any = None) -> None:
+        self.memory, self.cells, self.step = memory, cells, step
+        self.node, self.as_of = node, memory.written if node else None
+        self.bypassed_at: int | None = None
+
+    @property
+    def is_whole(self) -> bool:
+        return self.cells is self.memory.cells
+
+    @property
+    def refusal(self) -> str | None:
+        """What this is, if it may not be written to at present."""
+        memory = self.memory
+        if any(node.tracked and not node.inputs for node in (memory.node, self.node) if node):
+            return LEAF  # a constant that has been thawed
+        if memory.is_tracked and not current().recording:
+            return UNRECORDED
+        return memory.refusal if self.cells.flags.writeable else READ_ONLY
+
+    def latest(self) -> Node:
+        memory = self.memory
+        with lock:
+            if self.node is None or self.as_of != memory.family.written:
+                memory.require_certain()
+                if trace := memory.family.foreign_trace():
+                    trace.must_repeat = True
+                    return contextvars.Context().run(self.latest)  # which has no interpreters
+                with Recording(True):
+                    node = self._read()
+                node.name = self.node and self.node.name
+                self.node, self.as_of = node, memory.written
+            return self.node
+
+    def _read(self) -> Node:
+        memory = self.memory
+        if self.is_whole:
+            return memory.whole()
+        # One slice of the joined array is quicker than many pieces, and pays for the joining.
+        if self.step and self.cells.size >= max(64, memory.cells.size / 16):
+            return self.step(value_of(memory.whole())).node
+        return memory.read(self.cells)
+
+
+class Written(Value):
+    """A Value whose memory has been written to. Only its Node costs anything to ask for."""
+
+    __slots__ = ()
+
+    @property
+    def node(self) -> Node:  # type: ignore[override]
+        return self.sharing.latest()
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.sharing.cells.shape
+
+    @property
+    def size(self) -> int:
+        return self.sharing.cells.size
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.sharing.memory.node.out.dtype
+
+    def _grad(self) -> Any:
+        _require_whole_gradient(self.sharing, ".grad")
+        return value_of(self.node).grad if self.node.inputs else vars(Value)["grad"].fget(self)
+
+    grad = property(_grad, vars(Value)["grad"].fset)
+
+    def __repr__(self) -> str:
+        return repr(value_of(self.node))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return value_of(self.node).__reduce__()
+
+
+def can_move(value: Value) -> bool:
+    """Might a write give it another Node? A Parameter, a Buffer or a trained leaf keeps its own."""
+    return type(value) is Written or (type(value) is Value and not is_trainable(value))
+
+
+def place_of(value: Value) -> Place | str:
+    """Its place, or what it is if nobody may write to it."""
+    if not can_move(value):
+        return LEAF
+    with lock:
+        if not hasattr(value, "sharing"):
+            own_memory(value, in_c_order=value.ndim == 1)
+    return value.sharing
+
+
+def own_memory(value: Value, in_c_order: bool) -> Value:
+    memory = Memory(value.node, Family(value.node.serial), in_c_order)
+    return _placed(value, Place(memory, memory.cells, value.node))
+
+
+def exact_view(result: Value, of: Value, cells: Array, step: Any = None) -> Value:
+    """`result`, which in NumPy shares these cells of the other Value."""
+    place = place_of(of)
+    if isinstance(place, str) or (place.memory.is_tracked and not current().recording):
+        return maybe_view(result, of)
+    return _placed(result, Place(place.memory, cells, result.node, step))
+
+
+def maybe_view(result: Value, of: Value) -> Value:
+    """`result`, which in NumPy may or may not share the memory of the other Value."""
+    place = place_of(of)
+    if isinstance(place, str):
+        result.sharing = place
+        return result
+    memory = Memory(result.node, place.memory.family, in_c_order=False)
+    memory.refusal = place.refusal
+    return _placed(result, Place(memory, memory.cells, result.node))
+
+
+def view(op: Primitive, x: Array, shares: Shares | None = None, **params: Any) -> Any:
+    """`op(x)` as a view of `x`, unless `shares` says otherwise."""
+    if not isinstance(x, Value) or not (x.shape or hasattr(x, "sharing")):  # NumPy copies scalars
+        return op(x, **params)
+    place = place_of(x)
+    if isinstance(place, str):
+        return maybe_view(op(x, **params), x)
+    is_view = shares(place.cells, place.memory.in_c_order) if shares else True
+    if not is_view:
+        return op(x, **params) if is_view is False else maybe_view(op(x, **params), x)
+
+    step = (lambda whole: op(whole, **params)) if place.is_whole else None
+    if not _is_in_pieces(place):
+        return exact_view(op(x, **params), x, op.forward(place.cells, **params), step)
+    if place.memory.is_tracked and not current().recording:
+        return maybe_view(part_of(x, op, params), x)
+    result = object.__new__(Written)  # with no Node yet: `A[i][j] = u` should not cost a row
+    result.sharing = Place(place.memory, _cells_of(place, op, params), None, step)
+    return result
+
+
+def part_of(x: Array, op: Primitive, params: dict[str, Any], *arrays: Array) -> Any:
+    """`op(x, *arrays)` as a copy. If `x` is in pieces, the others stay as they are."""
+    if type(x) is not Written or not _is_in_pieces(place := x.sharing):
+        return op(x, *arrays, **params)
+    with lock:
+        return value_of(place.memory.read(_cells_of(place, op, params, *map(unwrapped, arrays))))
+
+
+def _is_in_pieces(place: Place) -> bool:
+    memory = place.memory
+    memory.require_certain()
+    is_in_pieces = not memory.is_joined or (memory.is_bypassed and memory.is_tracked)
+    is_ready = not place.is_whole and place.as_of == memory.written
+    return is_in_pieces and not is_ready and not memory.family.foreign_trace()
+
+
+def _cells_of(place: Place, op: Primitive, params: dict[str, Any], *arrays: Array) -> Array:
+    place.bypassed_at = place.memory.written
+    try:
+        return op.forward(place.cells, *arrays, **params)
+    except (IndexError, ValueError):  # the primitive's own message has the dtype and the remedy
+        return op(np.empty(place.cells.shape, place.memory.node.out.dtype), *arrays, **params)
+
+
+def _placed(value: Value, place: Place) -> Value:
+    value.sharing, unwritten = place, place.memory.family.unwritten
+    unwritten.add(weakref.ref(value, unwritten.discard))
+    return value
+
+
+def require_unchanged(value: Value, output: Value, caller: str) -> None:
+    """Call before taking the gradient of `output` with respect to `value`."""
+    if type(value) is not Written:
+        return
+    computed = output.sharing.memory.written if type(output) is Written else output.node.serial
+    if value.sharing.memory.written > computed:
+        raise ValueError(
+            f"{caller}: wrt was written to after the output was computed, so the output does not "
+            "depend on it as it is now. Keep the earlier Value, and write to a .copy() of it."
+        )
+    _require_whole_gradient(value.sharing, caller)
+
+
+def _require_whole_gradient(place: Place, caller: str) -> None:
+    memory = place.memory
+    is_bypassed = memory.is_bypassed if place.is_whole else place.bypassed_at == memory.written
+    if is_bypassed and memory.is_tracked:
+        raise ValueError(
+            f"{caller}: this Value was written to and then indexed. Such reads go straight to what "
+            "was written, so its own gradient would miss them. Put `v = v.copy()` after the last "
+            "write."
+        )
