@@ -38,7 +38,16 @@ COPIES = [
     "A.copy()", "A.flatten()", "np.sin(A)", "A * B", "+A", "np.tile(A, 1)", "A.repeat(1, 0)",
     "np.roll(A, 1, 0)", "np.pad(A, 0)", "lib.array(A)", "np.concatenate([A])", "A.astype(float)",
 ]  # fmt: skip
-SOURCES = ["0.5", "x[3]", "B", "B[KEY]", "np.sin(B[KEY])", "B.sum() / 9", "np.cos(A[KEY])", "A[::-1]"]
+SOURCES = [
+    "0.5",
+    "x[3]",
+    "B",
+    "B[KEY]",
+    "np.sin(B[KEY])",
+    "B.sum() / 9",
+    "np.cos(A[KEY])",
+    "A[::-1]",
+]
 WRITES = [
     "A[KEY] = U", "A[KEY] = U", "A[KEY] += U", "A[KEY] *= U", "A -= U", "A *= U", "A[0][-1] = U",
     "A.T[-1] -= U", "A[A > 0.1234] = x[5]", "A[A > 0.1234] *= x[6]",
@@ -56,7 +65,9 @@ def summary(array):
 
 
 def random_line(rng, names, name):
-    kind = rng.choices([STARTS, VIEWS, COPIES, WRITES, None], [1, 5, 1, 6, 2] if names else [1, 0, 0, 0, 0])[0]
+    kind = rng.choices(
+        [STARTS, VIEWS, COPIES, WRITES, None], [1, 5, 1, 6, 2] if names else [1, 0, 0, 0, 0]
+    )[0]
     line = rng.choice(kind) if kind else "total = total + summary(A[KEY])"
     line = line if kind in (WRITES, None) else f"{name} = {line}"
     line = line.replace("U", rng.choice(SOURCES))
@@ -65,7 +76,7 @@ def random_line(rng, names, name):
     return line.replace("KEY", key).replace("A", rng.choice(pool)).replace("B", rng.choice(pool))
 
 
-def random_program(seed, length=16):
+def random_program(seed, for_jit, length=16):
     rng, lines, names = random.Random(seed), ["total = 0.0"], []
 
     def runs(lines):
@@ -79,7 +90,8 @@ def random_program(seed, length=16):
 
     while len(lines) <= length:
         line = random_line(rng, names, name := f"v{len(names)}")
-        if runs([*lines, line]):
+        reads_by_mask = "0.1234] *=" in line  # which gives a length that `jit` cannot know
+        if not (for_jit and reads_by_mask) and runs([*lines, line]):
             lines.append(line)
             names += [name] * line.startswith(f"{name} = ")
     lines.append(f"return total + {' + '.join(f'summary({name})' for name in names)}")
@@ -97,7 +109,7 @@ def slope(f, direction, step=1e-6):
 
 
 def outcome(seed, backend=None):
-    source = random_program(seed)
+    source = random_program(seed, for_jit=bool(backend))
     plain, f = function_of(source, np), function_of(source, tg)
     both = tg.value_and_grad(f)
     try:
@@ -116,18 +128,15 @@ def outcome(seed, backend=None):
     check(tg.hvp(f, X, DIRECTION), slope(tg.grad(f), DIRECTION), 1e-5)
     if backend:
         compiled = tg.jit(both, backend=backend)
-        try:
-            compiled(X)
-        except tg.JitError as error:
-            assert "x[mask]" in str(error), f"{error}\n{source}"
-            return "right, but jit refuses a mask"
+        compiled(X)
         for found, expected in zip(compiled(-X), both(-X), strict=True):
             check(found, expected, 1e-10)
     return "right"
 
 
 @pytest.mark.parametrize(
-    ("seeds", "backend"), [(range(100), None), (range(100, 120), "numpy"), (range(120, 122), "numba")]
+    ("seeds", "backend"),
+    [(range(100), None), (range(100, 120), "numpy"), (range(120, 122), "numba")],
 )
 def test_a_random_program_matches_numpy_and_finite_differences_or_is_refused(seeds, backend):
     if backend == "numba":

@@ -219,7 +219,11 @@ class Operand:
 
     def astype(self, dtype: DTypeLike, *, copy: bool = True) -> Value:
         """Converted to `dtype`. The gradient flows on if that is a float type."""
-        return dispatch(np.astype, self, dtype) if copy else _function(np.astype, self, dtype, copy=copy)
+        return (
+            dispatch(np.astype, self, dtype)
+            if copy
+            else _function(np.astype, self, dtype, copy=copy)
+        )
 
     def copy(self) -> Value:
         """The same numbers as a new Value, through which the gradient flows."""

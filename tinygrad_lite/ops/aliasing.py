@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from tinygrad_lite.core import Array, Operand, Value, implements
+from tinygrad_lite.core import Array, Operand, Value, implements, unwrapped
 from tinygrad_lite.core.dispatch import dispatch
 from tinygrad_lite.core.graph import next_serial
 from tinygrad_lite.core.value import value_of
@@ -33,6 +33,7 @@ ASK_NUMPY: dict[Any, Callable[..., bool]] = {
     np.diag: lambda v, k=0: np.ndim(v) == 2,
     np.diff: lambda a, n=1, *args, **options: n == 0,
     np.einsum: lambda *operands, **options: len(operands) <= 3 - isinstance(operands[0], str),
+    np.linalg.matrix_power: lambda a, n: n == 1,
     np.meshgrid: lambda *xi, copy=True, **options: not copy,
 }
 
@@ -59,17 +60,19 @@ def _on_its_own(result: Value, start: int) -> Value:
 
 
 def _link(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], results: Any) -> None:
-    if not ASK_NUMPY[function](*args, **kwargs):
-        return
     given, structure = flatten((args, kwargs))
+    if not (any(map(_is_array, given)) and ASK_NUMPY[function](*args, **kwargs)):
+        return
     models = list(map(_model, given))
     args, kwargs = unflatten(structure, models)
     for result, cells in zip(results, flatten(function(*args, **kwargs))[0], strict=True):
         for source, model in zip(given, models, strict=True):
             if _is_array(source) and _is_array(result) and np.may_share_memory(cells, model):
                 cells = cells.view()
-                cells.flags.writeable &= 0 not in cells.strides or cells.size == 1
+                if function in (np.broadcast_arrays, np.meshgrid):  # NumPy deprecates such writes
+                    cells.flags.writeable = False
                 exact_view(result, source, cells)
+                break
 
 
 def _is_array(item: Any) -> bool:
@@ -77,7 +80,7 @@ def _is_array(item: Any) -> bool:
 
 
 def _model(item: Any) -> Array:
-    """Of an array, its cells or an empty one like it. An integer may be a shape or an axis."""
+    """Its cells, or else anything plain that NumPy will take for it."""
     if _is_array(item) and not isinstance(place := place_of(item), str):
         return place.cells
-    return hollow(item) if isinstance(item, Operand) and item.dtype.kind == "f" else item
+    return hollow(item) if isinstance(numbers := unwrapped(item), Operand) else numbers

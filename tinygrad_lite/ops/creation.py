@@ -12,7 +12,7 @@ from tinygrad_lite.core.operand import Numbers
 from tinygrad_lite.ops.arithmetic import as_float
 from tinygrad_lite.ops.reductions import float_only
 from tinygrad_lite.ops.shapes import as_shape, broadcast_to, hollow
-from tinygrad_lite.ops.views import own_memory, scopes
+from tinygrad_lite.ops.views import in_c_order, scopes
 
 
 def zeros(shape: int | Sequence[int], dtype: DTypeLike | None = None) -> Value:
@@ -41,14 +41,15 @@ def array(object: Numbers, dtype: DTypeLike | None = None) -> Value:
     if dtype is not None or numbers is object:
         numbers = numbers.astype(numbers.dtype if dtype is None else dtype)
     result = numbers if isinstance(numbers, Value) else Value(numbers, requires_grad=False)
-    is_plain = type(object) is np.ndarray and object.flags.c_contiguous
-    return own_memory(result, in_c_order=is_plain or result.ndim == 1 or type(object) is list)
+    is_nested = isinstance(object, (list, tuple))
+    if is_nested or (type(object) is np.ndarray and object.flags.c_contiguous):
+        return in_c_order(result)
+    return result
 
 
 @implements(Operand.copy)
 def _copy_in_c_order(a: Array) -> Any:
-    result = a.astype(a.dtype)
-    return own_memory(result, in_c_order=True) if type(result) is Value and a.shape else result
+    return in_c_order(a.astype(a.dtype))
 
 
 def _fillable(numbers: Array, like: Array) -> Array:

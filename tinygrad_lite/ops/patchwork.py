@@ -57,15 +57,17 @@ class Patchwork:
             if self.holds_tracked and not is_tracked(joined):  # its slope is 0, not missing
                 joined = np.where(True, joined, next(filter(is_tracked, self.pieces)).sum())
             self.node, self.is_joined = _own_node(joined), True
-            if not self.is_bypassed:
+            if not self.is_bypassed:  # else later reads go the same way as the earlier ones
                 self.pieces = []
         return self.node
 
     def read(self, cells: Array) -> Node:
         """The elements at some of our cells, in time that does not depend on the others."""
-        if self.is_joined and not (self.pieces and self.holds_tracked):
+        if not self.pieces:
             self._start_afresh()
-        self.is_bypassed |= not self.is_joined
+        elif self.is_joined and not self.is_bypassed:
+            self.pieces[0] = as_piece(value_of(self.node))
+        self.is_bypassed |= self.holds_tracked and not self.is_joined
         return _own_node(self._gathered(cells))
 
     def _start_afresh(self) -> None:

@@ -54,13 +54,13 @@ def _reshape(a: Array, shape: Any, order: str = "C") -> Any:
         return _reshape(_in_order(a, order), as_shape(shape)[::-1]).T
     shape = as_shape(shape)
 
-    def shares(cells: Array, in_c_order: bool) -> bool | None:
+    def shares(cells: Array, is_c_ordered: bool) -> bool | None:
         lengths = [cells.size // -(math.prod(shape) or 1) if n < 0 else n for n in shape]
         if math.prod(lengths) != cells.size or sum(n < 0 for n in shape) > 1:
             return False  # the primitive says what is wrong
         if _cuts(cells.shape) <= _cuts(lengths):  # in any layout, an axis can be split
             return True
-        return bool(np.may_share_memory(cells.reshape(shape), cells)) if in_c_order else None
+        return bool(np.may_share_memory(cells.reshape(shape), cells)) if is_c_ordered else None
 
     return view(reshape, a, shares, shape=shape)
 
@@ -77,8 +77,8 @@ def _in_order(a: Array, order: str) -> Array:
 
 @implements(np.ravel)
 def _ravel(a: Array, order: str = "C") -> Any:
-    def shares(cells: Array, in_c_order: bool) -> bool | None:
-        return cells.flags.c_contiguous if in_c_order else None
+    def shares(cells: Array, is_c_ordered: bool) -> bool | None:
+        return cells.flags.c_contiguous if is_c_ordered else None
 
     return view(reshape, _in_order(a, order), shares, shape=(-1,))
 

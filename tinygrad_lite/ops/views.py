@@ -76,10 +76,10 @@ class Family:
 
 
 class Memory(Patchwork):
-    def __init__(self, node: Node, family: Family, in_c_order: bool) -> None:
+    def __init__(self, node: Node, family: Family, is_c_ordered: bool) -> None:
         super().__init__(node)
         self.family, self.written = family, family.written
-        self.in_c_order = in_c_order  # whether NumPy's array is known to be laid out so
+        self.is_c_ordered = is_c_ordered  # whether NumPy's array is known to lie row by row
         self.refusal: str | None = None  # what it is, if it may not be written to
 
     def note_write(self) -> None:
@@ -169,11 +169,14 @@ class Written(Value):
     def dtype(self) -> np.dtype[Any]:
         return self.sharing.memory.node.out.dtype
 
-    def _grad(self) -> Any:
+    @property
+    def grad(self) -> Any:
         _require_whole_gradient(self.sharing, ".grad")
-        return value_of(self.node).grad if self.node.inputs else vars(Value)["grad"].fget(self)
+        return super().grad
 
-    grad = property(_grad, vars(Value)["grad"].fset)
+    @grad.setter
+    def grad(self, new: Any) -> None:
+        value_of(self.node).grad = new
 
     def __repr__(self) -> str:
         return repr(value_of(self.node))
@@ -193,12 +196,17 @@ def place_of(value: Value) -> Place | str:
         return LEAF
     with lock:
         if not hasattr(value, "sharing"):
-            own_memory(value, in_c_order=value.ndim == 1)
+            _own_memory(value, is_c_ordered=value.ndim == 1)
     return value.sharing
 
 
-def own_memory(value: Value, in_c_order: bool) -> Value:
-    memory = Memory(value.node, Family(value.node.serial), in_c_order)
+def in_c_order(new: Array) -> Any:
+    """Note that NumPy would lay this new array out row by row, so a reshape of it is a view."""
+    return _own_memory(new, is_c_ordered=True) if type(new) is Value and new.ndim > 1 else new
+
+
+def _own_memory(value: Value, is_c_ordered: bool) -> Value:
+    memory = Memory(value.node, Family(value.node.serial), is_c_ordered)
     return _placed(value, Place(memory, memory.cells, value.node))
 
 
@@ -216,7 +224,7 @@ def maybe_view(result: Value, of: Value) -> Value:
     if isinstance(place, str):
         result.sharing = place
         return result
-    memory = Memory(result.node, place.memory.family, in_c_order=False)
+    memory = Memory(result.node, place.memory.family, is_c_ordered=False)
     memory.refusal = place.refusal
     return _placed(result, Place(memory, memory.cells, result.node))
 
@@ -228,7 +236,7 @@ def view(op: Primitive, x: Array, shares: Shares | None = None, **params: Any) -
     place = place_of(x)
     if isinstance(place, str):
         return maybe_view(op(x, **params), x)
-    is_view = shares(place.cells, place.memory.in_c_order) if shares else True
+    is_view = shares(place.cells, place.memory.is_c_ordered) if shares else True
     if not is_view:
         return op(x, **params) if is_view is False else maybe_view(op(x, **params), x)
 
@@ -253,13 +261,14 @@ def part_of(x: Array, op: Primitive, params: dict[str, Any], *arrays: Array) -> 
 def _is_in_pieces(place: Place) -> bool:
     memory = place.memory
     memory.require_certain()
-    is_in_pieces = not memory.is_joined or (memory.is_bypassed and memory.is_tracked)
+    is_in_pieces = not memory.is_joined or memory.is_bypassed
     is_ready = not place.is_whole and place.as_of == memory.written
     return is_in_pieces and not is_ready and not memory.family.foreign_trace()
 
 
 def _cells_of(place: Place, op: Primitive, params: dict[str, Any], *arrays: Array) -> Array:
-    place.bypassed_at = place.memory.written
+    if place.memory.is_tracked:
+        place.bypassed_at = place.memory.written
     try:
         return op.forward(place.cells, *arrays, **params)
     except (IndexError, ValueError):  # the primitive's own message has the dtype and the remedy
@@ -287,8 +296,7 @@ def require_unchanged(value: Value, output: Value, caller: str) -> None:
 
 def _require_whole_gradient(place: Place, caller: str) -> None:
     memory = place.memory
-    is_bypassed = memory.is_bypassed if place.is_whole else place.bypassed_at == memory.written
-    if is_bypassed and memory.is_tracked:
+    if memory.is_bypassed if place.is_whole else place.bypassed_at == memory.written:
         raise ValueError(
             f"{caller}: this Value was written to and then indexed. Such reads go straight to what "
             "was written, so its own gradient would miss them. Put `v = v.copy()` after the last "

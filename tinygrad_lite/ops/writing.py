@@ -60,6 +60,13 @@ def update(v: Operand, operate: Callable[[Any, Any], Any], sign: str, other: Any
     return v
 
 
+@implements(np.fill_diagonal)
+def _fill_diagonal(a: Operand, val: Any) -> None:
+    if a.ndim < 2 or (a.ndim > 2 and len(set(a.shape)) > 1):
+        raise ValueError(f"fill_diagonal needs a matrix or axes of one length, not shape {a.shape}")
+    a[(np.arange(min(a.shape)),) * a.ndim] = val
+
+
 def _writable(v: Any, write: str, hint: str = "") -> Place:
     if not isinstance(v, Value):
         raise TypeError(f"{write} cannot change a {type(v).__name__}. Make a new array instead.")
