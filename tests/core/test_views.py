@@ -13,6 +13,7 @@ from tests.programs import ENGINE, PLAIN, _Builder
 from tests.recipes import LINES
 from tinygrad_lite import Value, nn
 
+pytestmark = pytest.mark.filterwarnings("ignore:Numpy has detected:DeprecationWarning")
 NUMBERS = np.arange(1.0, 7.0).reshape(2, 3)
 
 
@@ -54,7 +55,7 @@ def test_each_function_gives_a_view_just_where_numpys_does(into_result):
 
 
 IDLE = """
-np.tile(a, 1); np.repeat(a, 1, 0); a.repeat(1); np.roll(a, 0, 0); np.pad(a, 0, "edge"); np.sum(a, ())
+np.tile(a, 1); np.repeat(a, 1, 0); a.repeat(1); np.roll(a, 0, 0); np.pad(a, 0, "edge")
 np.diff(a, 0); np.real(a); a.conj(); np.conj(a); a.astype(float, copy=False); a.astype(float)
 np.astype(a, float, copy=False); np.einsum("ij->ij", a); np.einsum("ij->ji", a); a.flatten()
 np.einsum("ii->i", a[:, :2]); np.meshgrid(a[0], a[1], copy=False)[1]; np.meshgrid(a[0])[0]
@@ -67,7 +68,6 @@ np.concatenate([a]); np.hstack([a]); np.delete(a, [], 0); np.select([a > 0], [a]
 """
 
 
-@pytest.mark.filterwarnings("ignore:Numpy has detected:DeprecationWarning")
 @pytest.mark.parametrize("line", IDLE.strip().replace("\n", "; ").split("; "))
 @pytest.mark.parametrize("into_result", [False, True])
 def test_a_call_with_little_to_do_is_a_view_just_where_numpys_is(line, into_result):

@@ -41,7 +41,7 @@ class Value(Operand):
     """A scalar or tensor that remembers the operation that made it.
 
     `data` is a number, an array, or a list of them. A list of Values is stacked and keeps its
-    graph. With `requires_grad=False` the Value is a constant. `label` is micrograd's word for `name`.
+    graph. With `requires_grad=False` the Value is a constant. `label` is micrograd's `name`.
     """
 
     __slots__ = ("__weakref__", "_frozen", "_shown_grad", "node", "sharing")
@@ -63,8 +63,8 @@ class Value(Operand):
             numbers = unwrapped(source) if isinstance(source, Value) else private_copy(source)
             self.node = record(numbers).node
         self.node.tracked = requires_grad
-        if name is not None or label is not None:
-            self.named(label if name is None else name)
+        if (name := label if name is None else name) is not None:
+            self.named(name)
 
     def backward(self, grad: Numbers | None = None, **unknown: Never) -> None:
         """Add this Value's gradient to `.grad` of every leaf behind it.

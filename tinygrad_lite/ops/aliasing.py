@@ -46,6 +46,8 @@ def _call(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     result = dispatch(function, *args, **kwargs)
     if function in COMPOSED_OF_VIEWS:
         return result
+    if type(result) is Value and function not in ASK_NUMPY:  # the usual case, and the same as below
+        return _on_its_own(result, start)
     results, structure = flatten(result)
     results = [_on_its_own(x, start) if type(x) in (Value, Written) else x for x in results]
     if function in ASK_NUMPY and Value in map(type, results):

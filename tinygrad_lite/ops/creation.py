@@ -43,7 +43,7 @@ def array(object: Numbers, dtype: DTypeLike | None = None) -> Value:
     result = numbers if isinstance(numbers, Value) else Value(numbers, requires_grad=False)
     is_nested = isinstance(object, (list, tuple))
     if is_nested or (type(object) is np.ndarray and object.flags.c_contiguous):
-        return in_c_order(result)
+        in_c_order(result)
     return result
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from tinygrad_lite.core import Array, Operand, Value, as_operand, implements, unwrapped
+from tinygrad_lite.core import Array, Operand, Value, as_operand, current, implements, unwrapped
 from tinygrad_lite.core.graph import Deferred
 from tinygrad_lite.ops.masking import picked
 from tinygrad_lite.ops.registry import declare
@@ -67,17 +67,23 @@ def index(x: Array, key: Any) -> Any:
     template, arrays = parsed(key)
     if not isinstance(x, Value):
         return getitem(x, *arrays, template=template)
-    kinds = list(map(type, template))
-    if not arrays and bool not in kinds and kinds != [int] * len(x.shape):
-        return view(getitem, x, template=template)
-    if type(x) is not Written and not arrays:
-        return getitem(x, template=template)
-    numbers = list(map(unwrapped, arrays))
-    if not any(isinstance(array, Operand) for array in numbers):
-        return part_of(x, getitem, {"template": template}, *arrays)
-    result = getitem(x, *arrays, template=template)  # under `jit`, where integers are not known
-    is_view = result.shape and not any(array.shape for array in arrays)
-    return maybe_view(result, x) if is_view else result
+    if not arrays:
+        kinds = set(map(type, template))
+        is_element = kinds == {int} and len(template) == len(x.shape)
+        if not (is_element or bool in kinds):
+            return view(getitem, x, template=template)
+    elif are_traced(arrays):
+        result = getitem(x, *arrays, template=template)
+        by_integers = not any(array.shape for array in arrays)
+        return maybe_view(result, x) if by_integers and result.shape else result
+    if type(x) is Written:
+        return part_of(getitem, x, *arrays, template=template)
+    return getitem(x, *arrays, template=template)
+
+
+def are_traced(arrays: list[Array]) -> bool:
+    """Under `jit`, the numbers of an index may not be known."""
+    return not current().concrete and any(isinstance(unwrapped(x), Operand) for x in arrays)
 
 
 def parsed(key: Any) -> tuple[Template, list[Array]]:

@@ -5,6 +5,7 @@ which elements now come from its piece, and a read goes straight to the pieces t
 are composed of indexing and joining, so they need no rules of their own.
 """
 
+import itertools
 import math
 from typing import Any
 
@@ -24,6 +25,7 @@ class Patchwork:
 
     def __init__(self, node: Node) -> None:
         self.node, self.is_joined = node, True
+        self.dtype: np.dtype[Any] = node.out.dtype
         self.cells = np.empty(node.out.shape, np.int64)  # untouched until the first write
         self.pieces: list[Array] = []
         self.held = 0  # how many elements the pieces have
@@ -81,13 +83,15 @@ class Patchwork:
             piece = self.pieces[owner]
             return piece[np.unravel_index(offset, piece.shape)] if piece.shape else _copy(piece)
         if not cells.size:
-            return np.empty(cells.shape, self.node.out.dtype)
+            return np.empty(cells.shape, self.dtype)
 
         owners, offsets = np.divmod(cells.ravel(), SPAN)
         order = np.argsort(owners, kind="stable")
         parts, count = [], 0
-        for group in np.split(order, np.flatnonzero(np.diff(owners[order])) + 1):
-            part = self.pieces[owners[group[0]]]
+        in_order = owners[order]
+        changes = np.flatnonzero(in_order[1:] != in_order[:-1]) + 1
+        for first, last in itertools.pairwise([0, *changes.tolist(), order.size]):
+            part, group = self.pieces[in_order[first]], order[first:last]
             if part.size > 2 * group.size:  # all of it would cost more than the read is worth
                 part = part[np.unravel_index(offsets[group], part.shape)]
                 offsets[group] = np.arange(group.size)

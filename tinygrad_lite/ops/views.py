@@ -41,6 +41,7 @@ READ_ONLY = (
 
 # Given some cells, and whether their array lies in C order: is the result a view? None if unknown.
 Shares = Callable[[Array, bool], bool | None]
+Step = Callable[[Value], Value] | None
 
 lock = threading.RLock()  # threads may fill one array
 
@@ -95,17 +96,17 @@ class Memory(Patchwork):
         if self.written != self.family.written:
             raise ValueError(
                 "this Value may share memory with one that has been written to since, so NumPy "
-                "might show other numbers. One of the two is a reshape or ravel of the other, "
-                "or a view that was taken under no_grad or by a traced index. Add "
-                ".copy() there if it is meant as a copy. Else write to the array itself, as in "
-                "`A[i] = A[i] + u`, and take the view afterwards."
+                "might show other numbers. One of the two is a reshape or ravel of the other, or a "
+                "view that was taken under no_grad or by a traced index. Add .copy() there if it "
+                "is meant as a copy. Else write to the array itself, as in `A[i] = A[i] + u`, and "
+                "take the view afterwards."
             )
 
 
 class Place:
     """The cells that a Value covers. `step`, if there is one, picks them from the whole array."""
 
-    def __init__(self, memory: Memory, cells: Array, node: Node | None, step: Any = None) -> None:
+    def __init__(self, memory: Memory, cells: Array, node: Node | None, step: Step = None) -> None:
         self.memory, self.cells, self.step = memory, cells, step
         self.node, self.as_of = node, memory.written if node else None
         self.bypassed_at: int | None = None
@@ -134,7 +135,7 @@ class Place:
                     return contextvars.Context().run(self.latest)  # which has no interpreters
                 with Recording(True):
                     node = self._read()
-                node.name = self.node and self.node.name
+                node.name = self.node.name if self.node else None
                 self.node, self.as_of = node, memory.written
             return self.node
 
@@ -152,6 +153,7 @@ class Written(Value):
     """A Value whose memory has been written to. Only its Node costs anything to ask for."""
 
     __slots__ = ()
+    sharing: Place
 
     @property
     def node(self) -> Node:  # type: ignore[override]
@@ -159,15 +161,15 @@ class Written(Value):
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return self.sharing.cells.shape
+        return tuple(self.sharing.cells.shape)
 
     @property
     def size(self) -> int:
-        return self.sharing.cells.size
+        return int(self.sharing.cells.size)
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        return self.sharing.memory.node.out.dtype
+        return self.sharing.memory.dtype
 
     @property
     def grad(self) -> Any:
@@ -194,23 +196,27 @@ def place_of(value: Value) -> Place | str:
     """Its place, or what it is if nobody may write to it."""
     if not can_move(value):
         return LEAF
-    with lock:
-        if not hasattr(value, "sharing"):
-            _own_memory(value, is_c_ordered=value.ndim == 1)
-    return value.sharing
+    if not hasattr(value, "sharing"):
+        _own_memory(value, is_c_ordered=value.ndim == 1)
+    place: Place | str = value.sharing
+    return place
 
 
 def in_c_order(new: Array) -> Any:
     """Note that NumPy would lay this new array out row by row, so a reshape of it is a view."""
-    return _own_memory(new, is_c_ordered=True) if type(new) is Value and new.ndim > 1 else new
+    if type(new) is Value and new.ndim > 1:
+        _own_memory(new, is_c_ordered=True)
+    return new
 
 
-def _own_memory(value: Value, is_c_ordered: bool) -> Value:
-    memory = Memory(value.node, Family(value.node.serial), is_c_ordered)
-    return _placed(value, Place(memory, memory.cells, value.node))
+def _own_memory(value: Value, is_c_ordered: bool) -> None:
+    with lock:
+        if not hasattr(value, "sharing"):  # or another thread has just been here
+            memory = Memory(value.node, Family(value.node.serial), is_c_ordered)
+            _placed(value, Place(memory, memory.cells, value.node))
 
 
-def exact_view(result: Value, of: Value, cells: Array, step: Any = None) -> Value:
+def exact_view(result: Value, of: Value, cells: Array, step: Step = None) -> Value:
     """`result`, which in NumPy shares these cells of the other Value."""
     place = place_of(of)
     if isinstance(place, str) or (place.memory.is_tracked and not current().recording):
@@ -235,24 +241,26 @@ def view(op: Primitive, x: Array, shares: Shares | None = None, **params: Any) -
         return op(x, **params)
     place = place_of(x)
     if isinstance(place, str):
-        return maybe_view(op(x, **params), x)
+        result = op(x, **params)
+        result.sharing = place
+        return result
     is_view = shares(place.cells, place.memory.is_c_ordered) if shares else True
     if not is_view:
         return op(x, **params) if is_view is False else maybe_view(op(x, **params), x)
 
     step = (lambda whole: op(whole, **params)) if place.is_whole else None
-    if not _is_in_pieces(place):
+    if type(x) is not Written or not _is_in_pieces(place):
         return exact_view(op(x, **params), x, op.forward(place.cells, **params), step)
     if place.memory.is_tracked and not current().recording:
-        return maybe_view(part_of(x, op, params), x)
+        return maybe_view(part_of(op, x, **params), x)
     result = object.__new__(Written)  # with no Node yet: `A[i][j] = u` should not cost a row
     result.sharing = Place(place.memory, _cells_of(place, op, params), None, step)
     return result
 
 
-def part_of(x: Array, op: Primitive, params: dict[str, Any], *arrays: Array) -> Any:
+def part_of(op: Primitive, x: Value, *arrays: Array, **params: Any) -> Any:
     """`op(x, *arrays)` as a copy. If `x` is in pieces, the others stay as they are."""
-    if type(x) is not Written or not _is_in_pieces(place := x.sharing):
+    if not _is_in_pieces(place := x.sharing):
         return op(x, *arrays, **params)
     with lock:
         return value_of(place.memory.read(_cells_of(place, op, params, *map(unwrapped, arrays))))
@@ -272,7 +280,7 @@ def _cells_of(place: Place, op: Primitive, params: dict[str, Any], *arrays: Arra
     try:
         return op.forward(place.cells, *arrays, **params)
     except (IndexError, ValueError):  # the primitive's own message has the dtype and the remedy
-        return op(np.empty(place.cells.shape, place.memory.node.out.dtype), *arrays, **params)
+        return op(np.empty(place.cells.shape, place.memory.dtype), *arrays, **params)
 
 
 def _placed(value: Value, place: Place) -> Value:

@@ -18,21 +18,21 @@ from tinygrad_lite.core import (
     is_tracked,
     unwrapped,
 )
-from tinygrad_lite.ops.indexing import ARRAY, Template, fill, parsed
+from tinygrad_lite.ops.indexing import ARRAY, Template, are_traced, fill, parsed
 from tinygrad_lite.ops.labels import Labelled
 from tinygrad_lite.ops.patchwork import as_piece, numbered
 from tinygrad_lite.ops.views import Place, Written, lock, place_of, scopes
 
 
 @implements(operator.setitem)
-def assign(v: Operand, key: Any, new: Any) -> None:
+def assign(v: Any, key: Any, new: Any) -> None:
     place = _writable(v, "`v[i] = u`")
     template, arrays = parsed(key)
     arrays, piece = list(map(unwrapped, arrays)), _piece(new, place)
     is_mask = template == (ARRAY,) and arrays[0].dtype == bool and arrays[0].shape == v.shape
     if is_mask and not piece.shape:
         _replace(place, np.where(arrays[0], piece, v))
-    elif any(isinstance(array, Operand) for array in arrays):  # under `jit`, they are not known
+    elif are_traced(arrays):
         origins = sources(*arrays, template=template, shape=v.shape, given=piece.shape)
         _replace(place, np.concatenate([v, piece], axis=None)[origins])
     else:
@@ -50,7 +50,7 @@ def update(v: Operand, operate: Callable[[Any, Any], Any], sign: str, other: Any
         return result
     if isinstance(result, Labelled):
         raise TypeError(f"`v {sign}= table` would drop the labels. Write `v = v {sign} table`.")
-    dtype = place.memory.node.out.dtype
+    dtype = place.memory.dtype
     if result.shape != v.shape or not np.can_cast(result.dtype, dtype, "same_kind"):
         raise (TypeError if result.shape == v.shape else ValueError)(
             f"`v {sign}= u` gives {result.dtype} {result.shape}, which does not fit into v's "
@@ -95,7 +95,7 @@ def _writable(v: Any, write: str, hint: str = "") -> Place:
 
 def _piece(new: Any, place: Place) -> Array:
     """`new` as it is now, in the array's dtype."""
-    dtype, given = place.memory.node.out.dtype, new
+    dtype, given = place.memory.dtype, new
     new = as_operand(given, "`v[i] = u`")
     if not isinstance(new, Operand):  # NumPy checks that a Python number fits
         return np.array(given if type(given) in (int, float) else new, dtype)[()]

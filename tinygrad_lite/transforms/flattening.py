@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from tinygrad_lite import trees
 from tinygrad_lite.core import Array, as_operand
 from tinygrad_lite.transforms.linear import float_dtype, spans
+from tinygrad_lite.trees import flatten as take_apart
+from tinygrad_lite.trees import unflatten as put_together
 
 
 def flatten(params: Any) -> tuple[Array, Callable[[Any], Any]]:
@@ -16,7 +17,7 @@ def flatten(params: Any) -> tuple[Array, Callable[[Any], Any]]:
     `unflatten(vector)` restores the nesting, the shapes and the float dtypes. Both give plain
     NumPy for plain numbers, and keep the graph of Values.
     """
-    leaves, structure = trees.flatten(params)
+    leaves, structure = take_apart(params)
     parts = [as_operand(leaf, "flatten") for leaf in leaves]
     parts = [part.astype(float_dtype(part)) for part in parts]
     layout = [(span, x.shape, x.dtype) for span, x in zip(spans(parts), parts, strict=True)]
@@ -34,6 +35,6 @@ def flatten(params: Any) -> tuple[Array, Callable[[Any], Any]]:
             (vector[span].reshape(shape) if shape else vector[span.start]).astype(dtype)
             for span, shape, dtype in layout
         ]
-        return trees.unflatten(structure, leaves)
+        return put_together(structure, leaves)
 
     return joined, unflatten

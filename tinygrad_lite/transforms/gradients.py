@@ -50,6 +50,7 @@ def gradients(output: Value, wrt: Value | Iterable[Value], grad: Any = None) -> 
     order = nodes_between(nodes, output.node)
     totals = recorded_pass(order, seed, nodes, as_values) if order else {}
     results = []
+    total: Array
     for value in wrt:
         total = totals[value.node] if value.node in totals else np.zeros(value.shape, value.dtype)
         if not is_tracked(total):
