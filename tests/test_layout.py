@@ -105,7 +105,7 @@ def test_only_the_core_makes_or_rewires_a_node():
         for p, call in nodes_in(outside, ast.Call)
         if ast.unparse(call.func) in ("Node", "record")
     ]
-    fields = set(Node.__slots__) - set(dir(tg.Value))
+    fields = set(Node.__slots__) - set(dir(tg.Value)) - {"call"}  # a label, as `name` is
     written = [
         (path, node)
         for path, node in nodes_in(outside, ast.Attribute)

@@ -17,7 +17,7 @@ def test_the_text_works_each_path_and_their_sum(apple):
     assert "a₁ = σ(w₁·x + b₁) = 0.343" in text
     assert "∂L/∂ŷ = 2(ŷ − y) = 0.449" in text
     assert "∂L/∂ŷ · ∂ŷ/∂a₁ · ∂a₁/∂x = 0.449 × (−0.15) × 0.171 = −0.0115" in text
-    assert text.endswith("∂L/∂x = 0.0124 − 0.0115 = 0.000825")
+    assert text.endswith("∂L/∂x = 0.012363 − 0.011538 = 0.000825")
     assert str(tg.explain(*apple, digits=6)).endswith("= 0.000825081")
 
 
@@ -59,7 +59,7 @@ def test_names_come_from_a_dict_and_the_rest_are_generated():
     story = tg.explain(output, names=locals())
     assert [part.name for part in story] == ["a", "x1", "weights[0]", "x₂"]
     assert story.paths[0].names[-1] == "output"
-    assert "data, shape 2" in str(story)
+    assert "data = [1, 2]" in str(story)
     assert a.name is None
 
 
@@ -78,7 +78,8 @@ def test_a_model_gives_names_and_matrix_rules(classifier):
     assert story["0.weight"].paths[0].names == ("0.weight", "Z₁", "H₁", "Z₂", "H₂", "Z₃", "L")
     text = str(story)
     assert "Z₂ = H₁·W₂ᵀ + b₂, shape 32×8" in text
-    assert "∂L/∂Z₃ = (softmax(Z₃) − Y)/32" in text
+    assert "q = softmax(Z₃), shape 32×3" in text
+    assert "∂L/∂Z₃ = (q − Y)/32" in text
     assert "∂L/∂Z₂ = (∂L/∂H₂) ⊙ [Z₂ > 0]" in text
     assert "∂L/∂W₂ = (∂L/∂Z₂)ᵀ·H₁    (32×8)ᵀ·(32×16) → 8×16" in text
 
@@ -92,7 +93,7 @@ def test_a_layer_is_found_however_many_operations_it_takes():
 def test_a_convolution_starts_and_ends_as_an_image():
     model = nn.Sequential(nn.Conv2d(1, 2, 3), nn.ReLU(), nn.Conv2d(2, 3, 2))
     text = str(tg.explain(model(np.ones((5, 1, 8, 8))).sum(), names=model))
-    assert "Z₁ = Conv2d(W₁, b₁), shape 5×2×6×6" in text
+    assert "Z₁ = Conv2d(X, W₁, b₁), shape 5×2×6×6" in text
     assert "H₁ = relu(Z₁), shape 5×2×6×6" in text
     assert "Z₂ = Conv2d(H₁, W₂, b₂), shape 5×3×5×5" in text
 
@@ -115,8 +116,8 @@ def test_a_value_that_is_not_used_has_no_path():
 
 
 def test_a_tiny_gradient_has_a_norm():
-    v = Value(np.ones(4))
-    assert "= 2e−200" in str(tg.explain((v * 1e-200).sum()))
+    v = Value(np.ones(400))
+    assert "‖∂L/∂x₁‖ = 2e−199" in str(tg.explain((v * 1e-200).sum()))
 
 
 @pytest.mark.parametrize("tool", [tg.explain, tg.draw])

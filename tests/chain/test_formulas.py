@@ -88,11 +88,11 @@ def test_scalar_formulas(function, expected):
 @pytest.mark.parametrize(
     ("function", "expected"),
     [
-        (lambda A, v: A @ v, "∂L/∂A = (∂L/∂z)·vᵀ    (2)·(3)ᵀ → 2×3"),
-        (lambda A, v: A @ v, "∂L/∂v = Aᵀ·(∂L/∂z)    (2×3)ᵀ·(2) → 3"),
+        (lambda A, v: A @ v, "∂L/∂A = (∂L/∂z)·vᵀ    (2×1)·(3×1)ᵀ → 2×3"),
+        (lambda A, v: A @ v, "∂L/∂v = Aᵀ·(∂L/∂z)    (2×3)ᵀ·(2×1) → 3"),
         (lambda A, v: np.eye(3) @ A.T, "∂L/∂A = (∂L/∂z)ᵀ·X    (3×2)ᵀ·(3×3) → 2×3"),
         (lambda A, v: A * v, "∂L/∂v = sum((∂L/∂z) ⊙ A, axis=0)"),
-        (lambda A, v: A.T * v[:, None], "z = Aᵀ ⊙ v[:, None], shape 3×2"),
+        (lambda A, v: A.T * v[:, None], "z = Aᵀ ⊙ v[:, None] = [1  1]"),
         (lambda A, v: v @ A.T @ A @ v, "z = vᵀ·Aᵀ·A·v = 72"),
         (lambda A, v: np.stack([v, v * 2]), "∂L/∂v = (∂L/∂z)[0] + 2·(∂L/∂z)[1]"),
     ],
@@ -113,7 +113,7 @@ def test_a_direct_edge_to_the_output_is_not_mistaken_for_the_gradient():
     x = Value(3.0, "x")
     text = str(tg.explain((x * x).named("a") + x, x))
     assert "∂L/∂x (direct) = 1\n" in text
-    assert text.count("∂L/∂x = ") == 1
+    assert [line[-3:] for line in text.splitlines() if "∂L/∂x = " in line] == ["= 7"] * 2
 
 
 def test_one_name_never_stands_for_two_numbers():

@@ -184,7 +184,7 @@ def test_results_keep_the_dtype_and_belong_to_the_caller():
     assert story.total.dtype == story.paths[0].contribution.dtype == np.float32
     story.total[0] = story.paths[0].contribution[0] = 7
     assert story.total.tolist() == [1, 1]
-    assert "1.41" in str(story)
+    assert str(story).endswith("= [1, 1]")
 
 
 def test_an_unnamed_recurrence_with_named_results_takes_linear_work(monkeypatch):

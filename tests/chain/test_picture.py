@@ -21,12 +21,12 @@ def test_a_fresh_graph_shows_its_true_gradients(apple, svg_text):
     text = svg_text(tg.draw(*apple))
     assert "∂L/∂w₁ = 0.00835" in text
     assert "∂a₁/∂w₁ = a₁(1 − a₁)·x = −0.124" in text
-    assert "∂L/∂x = 0.0124 − 0.0115 = 0.000825" in text
+    assert "∂L/∂x = 0.012363 − 0.011538 = 0.000825" in text
 
 
 def test_each_path_has_its_own_colour_and_a_shared_edge_has_both(apple):
     colours = re.findall(r'-> .* color="([^"]+)" id=', tg.draw(*apple).source)
-    assert sorted(colours) == ["#0072b2"] * 2 + ["#0072b2:#d55e00"] + ["#d55e00"] * 2
+    assert sorted(colours) == ["#0072b2"] * 2 + ["#0072b2;0.499:#d55e00"] + ["#d55e00"] * 2
 
 
 def test_drawing_changes_nothing(classifier):

@@ -80,8 +80,8 @@ def test_the_command_prints_each_stage_and_draws_the_readmes_picture(tmp_path, c
     apple.main(tmp_path / "apple.svg")
     printed = capsys.readouterr().out
     assert "x = (rainfall − 85.6) / 33.97" in printed
-    assert "∂L/∂w₁ = ∂L/∂ŷ · ∂ŷ/∂a₁ · ∂a₁/∂w₁ = 0.4488 × (−0.15) × (−0.124) = 0.00835" in printed
-    assert "∂L/∂x = 0.01236 − 0.01154 = 0.0008251" in printed
+    assert "∂L/∂w₁ = ∂L/∂ŷ · ∂ŷ/∂a₁ · ∂a₁/∂w₁ = 0.4488 × (−0.15) × (−0.124) ≈ 0.00835" in printed
+    assert "∂L/∂x = 0.012363 − 0.0115379 = 0.0008251" in printed
     assert re.search(r"w₁ +0.00834978 +0.00834978", printed)
     assert "gradcheck ok" in printed
     assert re.search(r"b₃ +−0.34 +0.4488 +−0.7888", printed)

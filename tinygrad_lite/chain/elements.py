@@ -74,15 +74,11 @@ class Elements:
         self.cells: dict[Node, dict[int, Value]] = {}
         self.origins: dict[Node, tuple[Vertex, int]] = {}  # of each scalar that has a name
         self.spelled: dict[Node, Any] = {}
-        names = tensors.graph.names
-        self.array_symbol = cache(
-            lambda x, at: names.constant(x.inputs[at], x.args[at], x.op.letter)
-        )
+        self.operand_symbol = cache(tensors.operand)
 
         root = tensors.graph.output.node
-        order = list(
-            dict.fromkeys([*(v.node for v in marked if not v.steps), *topological_order(root)])
-        )
+        unreached = [vertex.node for vertex in marked if not vertex.steps]
+        order = [*unreached, *topological_order(root)]
         self._count(sum(map(np.count_nonzero, marked.values())))
         with Recording(True), np.errstate(all="ignore"):
             for node in order:  # all the counting comes first, so that a refusal is quick
@@ -92,7 +88,9 @@ class Elements:
             output = self.cells.get(root, {}).get(0)
             if output is None:  # no element reaches it
                 output = self._named(Value(np.ravel(root.out)[0]), self.shown[root], 0)
-        targets = [self.cells[v.node][at].node for v in asked for at in np.flatnonzero(asked[v])]
+        targets = [
+            self.cells[v.node][int(at)].node for v in asked for at in np.flatnonzero(asked[v])
+        ]
         self.formulas = self._graph(output.node, targets)
         self.entries = Entries(tensors, self.formulas)
 
@@ -105,7 +103,8 @@ class Elements:
                 names.layers[node] = vertex.layer
         formulas = Formulas(Graph(order, names, targets, set(self.origins)))
         formulas.graph.notes += self.tensors.graph.notes
-        formulas.spelled = self.spelled
+        formulas.spelled, formulas.origins = self.spelled, self.origins
+        formulas.tensors, formulas.is_live = self.tensors, self.tensors.is_live
         return formulas
 
     def _count(self, edges: int, work: int = 0) -> None:
@@ -124,8 +123,7 @@ class Elements:
         }
         if not marks or not node.out.size:
             return
-        wiring = Wiring(node.op, node.args[: len(node.inputs)], node.params, node.out)
-        self.wirings[node] = wiring
+        wiring = self.wirings[node] = Wiring.of(node)
         if wiring.kind:
             counts = wiring.fan_in(marks)
             self._count(int(counts.sum()) // (10 if wiring.kind == "copy" else 1))
@@ -144,14 +142,15 @@ class Elements:
         blocks, random = [range(node.out.size)], np.random.default_rng(0)
         while blocks:
             block, seed = blocks.pop(), np.zeros(node.out.shape, node.out.dtype)
-            seed.flat[block.start : block.stop] = (
-                random.uniform(1, 2, len(block)) if block[1:] else 1
-            )
+            weights = random.uniform(1, 2, len(block)) if block[1:] else 1
+            seed.flat[block.start : block.stop] = weights
             shares = MaskedPass().shares(node, seed[()], marks)
             slopes = {at: np.where(marks[at], dense(share), 0) for at, share, _ in shares}
             self._count(0, 5000 + seed.size + sum(slope.size for slope in slopes.values()))
             if len(block) == 1:
-                row = [(at, i, x.flat[i]) for at, x in slopes.items() for i in np.flatnonzero(x)]
+                row = [
+                    (at, int(i), x.flat[i]) for at, x in slopes.items() for i in np.flatnonzero(x)
+                ]
                 rows |= {block[0]: row} if row else {}
                 self._count(len(row))
             elif any(slope.any() for slope in slopes.values()):
@@ -161,9 +160,8 @@ class Elements:
     def _replay(self, node: Node, is_start: bool) -> None:
         vertex, wiring = self.shown.get(node), self.wirings.get(node)
         if vertex and wiring and wiring.kind == "copy" and not is_start:
-            is_wanted = (
-                node in self.tensors.graph.names.given or node in self.tensors.graph.names.calls
-            )
+            names = self.tensors.graph.names
+            is_wanted = node in names.given or node in names.calls
             vertex = vertex if is_wanted or vertex is self.tensors.graph.output else None
         cells = self.cells[node] = {}
         for flat in np.flatnonzero(self.marks.get(node, False)).tolist():
@@ -183,18 +181,15 @@ class Elements:
         if wiring.kind == "copy":
             return next((operand(*place) for place in wiring.operands(flat)), None)
         if wiring.kind is None:
-            parts = [
-                entry(
-                    operand(at, i),
-                    slope=slope,
-                    formula=cache(partial(self._slope, node, flat, at, i)),
-                )
-                for at, i, slope in self.rows[node].get(flat, [])
-            ]
+            parts = []
+            for at, i, slope in self.rows[node].get(flat, []):
+                formula = cache(partial(self._slope, node, flat, at, i))
+                parts.append(entry(operand(at, i), slope=slope, formula=formula))
             return total(*parts, number=number) if parts else None
         factors = wiring.summands(flat)
         count = len(factors[0][1])
-        kept, numbers = np.full(count, count <= FEW), np.ones(count, node.out.dtype)
+        kept = np.full(count, count <= FEW or self.tensors.is_live)
+        numbers = np.ones(count, node.out.dtype)
         for at, line in factors:
             numbers *= np.asarray(node.args[at]).flat[line]
             if at in node.tracked_at and node.inputs[at] in self.marks:
@@ -226,27 +221,23 @@ class Elements:
         while at in node.tracked_at and node.inputs[at] not in self.shown:
             node = node.inputs[at]
             if node not in self.wirings:
-                self.wirings[node] = Wiring(
-                    node.op, node.args[: len(node.inputs)], node.params, node.out
-                )
+                self.wirings[node] = Wiring.of(node)
             places = self.wirings[node].operands(flat) if self.wirings[node].kind == "copy" else []
             if not places:
                 return None
             ((at, flat),) = places
         if at in node.tracked_at:
-            symbol: str | None = self.shown[node.inputs[at]].symbol
-        else:
-            symbol = self.array_symbol(node, at)
-        return symbol and indexed(symbol, flat, np.shape(node.args[at]))
+            return indexed(self.shown[node.inputs[at]].symbol, flat, np.shape(node.args[at]))
+        whole = self.operand_symbol(node, at)
+        return indexed(whole.term.label, flat, whole.shape) if isinstance(whole, Symbol) else None
 
     def _named(self, cell: Value, vertex: Vertex, flat: int) -> Value:
         self.origins[cell.node] = vertex, flat
         return cell.named(self._label(vertex, vertex.name, flat))
 
     def _label(self, vertex: Vertex, name: str, flat: int) -> str:
-        return (
-            name if vertex is self.tensors.graph.output else indexed(name, flat, vertex.data.shape)
-        )
+        is_output = vertex is self.tensors.graph.output
+        return name if is_output else indexed(name, flat, vertex.data.shape)
 
     def _spell(self, node: Node, flat: int) -> terms.Term:
         return self.entries.definition(self.homes[node], node, flat)

@@ -20,7 +20,7 @@ from tinygrad_lite.chain.naming import indexed
 from tinygrad_lite.chain.symbols import Symbol, Writer, as_symbol
 from tinygrad_lite.chain.terms import UNKNOWN, Term
 from tinygrad_lite.chain.wiring import Wiring
-from tinygrad_lite.core import Node, Primitive
+from tinygrad_lite.core import Array, Node, Primitive
 from tinygrad_lite.core.graph import conform, dense
 from tinygrad_lite.ops.reductions import mean_op
 
@@ -83,8 +83,16 @@ class Spreader(Writer):
     """Writes a rule's formula as usual, and keeps the means to write that of any one element."""
 
     def __init__(self, entries: Entries) -> None:
-        super().__init__(entries.tensors.abbreviated)
+        super().__init__(entries.tensors.abbreviated, entries.tensors.is_live)
         self.entries = entries
+
+    def _may_count(self, factor: Any, line: Array) -> Array:
+        """Which of these elements are not 0, or on a live page may not stay so."""
+        if not isinstance(factor, Symbol):
+            return np.asarray(factor).flat[line] != 0
+        if self.is_live and not factor.constant:
+            return [as_symbol(_element(factor, at)).term != terms.ZERO for at in line]
+        return np.asarray(factor.numbers).flat[line] != 0
 
     def apply(self, op: Primitive, args: tuple[Any, ...], params: dict[str, Any]) -> Any:
         whole = super().apply(op, args, params)
@@ -99,14 +107,14 @@ class Spreader(Writer):
                 parts = [_element(args[position], i) for position, i in wiring.operands(flat)]
                 return op(*parts, **params) if wiring.kind == "map" else (*parts, number)[0]
             factors = wiring.summands(flat)
-            live = np.prod([np.asarray(numbers[p]).flat[line] != 0 for p, line in factors], axis=0)
-            if np.count_nonzero(live) > MOST_TERMS:
+            counts = np.prod([self._may_count(args[p], line) for p, line in factors], axis=0)
+            if np.count_nonzero(counts) > MOST_TERMS:
                 return Symbol(UNKNOWN, number)
             summands = (
                 functools.reduce(operator.mul, (_element(args[p], line[k]) for p, line in factors))
-                for k in np.flatnonzero(live)
+                for k in np.flatnonzero(counts)
             )
-            return sum(summands, 0.0) / (live.size if op is mean_op else 1)
+            return sum(summands, 0.0) / (counts.size if op is mean_op else 1)
 
         is_plain = wiring.kind and whole.term.kind != "number"
         return self.entries.spread(whole, at if is_plain else None)

@@ -29,8 +29,9 @@ class Vertex:
     steps: list[Node]  # those folded into its edges, in order, and then the Node itself
     sources: list[Vertex]  # where each of its edges starts
     uses: int = 0  # how many edges start here
-    factors: list[float | None] | None = None  # filled by `Graph.factors`
+    factors: list[Any] | None = None  # filled by `Graph.factors`
     masks: list[Any] = field(default_factory=list)  # whether each factor's edge is used at all
+    carried: dict[int, Array] | None = None  # along each edge of a tensor, on a live page
 
     @property
     def edges(self) -> list[Edge]:
@@ -60,6 +61,8 @@ class Graph:
         self.notes: list[str] = []
         seed = np.ones_like(root.out)[()]
         gradients = quick_pass(order, seed) or backpropagate(order, seed, MaskedPass())
+        self.gradients = gradients
+        self.twins: dict[Node, Node] = {}  # whose numbers count instead, on a live page
         unreached = [target for target in targets if target not in gradients]
         if self.folded:
             leaves = {node for node in order if not node.inputs}
@@ -95,6 +98,9 @@ class Graph:
             for edge in vertex.edges:
                 users[edge.source].append(edge)
         return users
+
+    def operand(self, user: Node, at: int) -> Array:
+        return self.twins.get(user, user).args[at]
 
     def after(self, starts: Iterable[Vertex]) -> set[Vertex]:
         """`starts`, and the vertices on their paths to the output."""
@@ -161,7 +167,9 @@ class Graph:
         if edge.source.uses == 1:
             return edge.source.gradient
         if factor is not None:
-            return float(vertex.gradient) * factor
+            return vertex.gradient * factor
+        if vertex.carried:
+            return vertex.carried[edge.slot]
         return dense(self.send(vertex, vertex.gradient, slots=[edge.slot])[0][0])
 
     def factors(self, vertex: Vertex) -> list[float | None]:

@@ -23,7 +23,7 @@ def outline(order: list[Node], most: int) -> dict[Node, Call]:
         pairs = zip(calls, depths, [*depths[1:], 0], strict=False)
         return [call for call, depth, next in pairs if depth == level or next <= depth < level]
 
-    choices = []
+    choices: list[list[Call]] = []
     for level in range(max(depths), -1, -1):
         every = down_to(level)
         trained = [call for call in every if any(True for _ in call.module.parameters())]

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from tinygrad_lite.chain.terms import SUBSCRIPT, SUPERSCRIPT
-from tinygrad_lite.core import Node, Value, is_tracked
+from tinygrad_lite.core import Array, Node, Operand, Value
 from tinygrad_lite.nn import AvgPool2d, BatchNorm1d, Conv2d, LayerNorm, Linear, MaxPool2d
 from tinygrad_lite.nn.module import Call, Module, calls_of
 
@@ -39,6 +39,7 @@ class Names:
         self.calls: dict[Node, Call] = {}  # that gave each such result
         self.letters: dict[Node, str] = {}  # for the Nodes that enter and leave a layer
         self.arrays: list[tuple[str, Any]] = []  # the constant arrays that have a symbol
+        self.twins: dict[Node, Node] = {}  # on a live page, each Node as it was traced
         self._in_graph = set(order)
         if isinstance(given, Module):
             self._read_module(given, "")
@@ -75,16 +76,11 @@ class Names:
                 raise TypeError(f"names= maps each name to its Value: write {{{name!r}: value}}")
 
     def _read_module(self, model: Module, prefix: str) -> None:
-        layers = {
-            path: Layer(
-                printable(f"{prefix}{path}: {type(module).__name__}".lstrip(": ")), type(module)
-            )
-            for path, module in model.named_modules()
-            if path or isinstance(module, KNOWN_BY_NAME)
-        }
+        layers = {}
         for path, module in model.named_modules():
-            if path in layers:
-                self.modules.setdefault(id(module), layers[path])
+            if path or isinstance(module, KNOWN_BY_NAME):
+                title = printable(f"{prefix}{path}: {type(module).__name__}".lstrip(": "))
+                layers[path] = self.modules.setdefault(id(module), Layer(title, type(module)))
         for name, held in model.named_parameters():
             parameter = held.node
             if parameter not in self._in_graph or parameter in self.layers:
@@ -101,8 +97,8 @@ class Names:
         for call in (call for node in order for call in calls_of(node)):
             layer = self.modules.get(id(call.module))
             if layer and (layer.parameters or issubclass(layer.kind, KNOWN_BY_NAME)):
-                for node in inputs_of(call):
-                    if node.inputs:
+                for node in call.args:
+                    if isinstance(node, Node) and node.inputs:
                         self.letters.setdefault(node, "H")
                 self.letters[call.result] = "Z" if layer.parameters else "H"
                 self.layers[call.result], self.calls[call.result] = layer, call
@@ -135,18 +131,18 @@ class Names:
         return name, printable(name)
 
     def constant(self, node: Node | None, numbers: Any, letter: str) -> str | None:
-        """The symbol of a constant. A single number with no name needs none."""
+        """The symbol of a constant. A number with no name needs none, unless a page changes it."""
         name = self.given.get(node, node.name) if node else None
         if name:
             return printable(name) + ("′" if name in self._uses else "")  # x.detach() is not x
-        if not np.ndim(numbers):
+        if not (isinstance(numbers, Operand) or np.ndim(numbers)):
             return None
         for symbol, known in self.arrays:  # a graph holds copies, so identity would not do
-            if known.shape == numbers.shape and np.array_equal(known, numbers, equal_nan=True):
+            if same(known, numbers):
                 return symbol
         letter = letter or {"b": "M", "i": "i"}.get(numbers.dtype.kind, "C")  # a mask, an index
         self._taken.update(symbol for symbol, _ in self.arrays)
-        symbol = self.fresh(letter.lower() if numbers.ndim == 1 else letter, bare=True)
+        symbol = self.fresh(letter.lower() if numbers.ndim < 2 else letter, bare=True)
         self.arrays.append((symbol, numbers))
         return symbol
 
@@ -160,8 +156,9 @@ class Names:
         return symbol
 
 
-def inputs_of(call: Call) -> list[Node]:
-    return [arg.node for arg in call.args if is_tracked(arg)]
+def same(a: Array, b: Array) -> bool:
+    is_live = isinstance(a, Operand) or isinstance(b, Operand)
+    return a is b or (not is_live and np.array_equal(a, b, equal_nan=True))
 
 
 def indexed(name: str, flat: int, shape: tuple[int, ...]) -> str:

@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 
 from tinygrad_lite.chain.graph import Edge, Graph, Vertex
-from tinygrad_lite.core import Array
+from tinygrad_lite.core import Array, Operand
 from tinygrad_lite.core.graph import Deferred, dense
 from tinygrad_lite.core.masks import either
 
@@ -68,6 +68,7 @@ class Postponed(Deferred):
 class Bundle:
     """All the paths from one node to the output."""
 
+    start: Vertex
     count: int = 0
     largest: list[Arrival] = field(default_factory=list)
     rest: Array | None = None  # the sum of the paths that are not in `largest`
@@ -93,8 +94,8 @@ class Bundle:
         self.largest.sort(key=itemgetter(0), reverse=True)
         self.rest = dense(self.rest)
 
-    def paths(self, graph: Graph, start: Vertex) -> list[Path]:
-        paths = []
+    def paths(self, graph: Graph) -> list[Path]:
+        paths, start = [], self.start
         for _, contribution, _, route in self.largest:
             edges = []
             while route:
@@ -116,11 +117,11 @@ def find_paths(
     """
     if not isinstance(keep, (int, np.integer)) or keep < 0:
         raise ValueError(f"max_paths is a whole number, 0 or more, not {keep!r}")
-    found = {start: Bundle() for start in starts}
+    found = {start: Bundle(start) for start in starts}
     between = graph.after(found)
 
     seed = np.ones_like(graph.output.data) if graph.output.data.shape else 1.0
-    waiting = {graph.output: Bundle(1, [(1.0, seed, True, None)])}
+    waiting = {graph.output: Bundle(graph.output, 1, [(1.0, seed, True, None)])}
     for vertex in reversed(graph.vertices):
         bundle = waiting.pop(vertex, None)
         if bundle is None:
@@ -136,7 +137,7 @@ def find_paths(
         onward = []
         for slot, source in enumerate(vertex.sources):
             if source in between:
-                into = waiting.get(source) or waiting.setdefault(source, Bundle())
+                into = waiting.get(source) or waiting.setdefault(source, Bundle(source))
                 into.count += bundle.count
                 into.ranked &= by_size and bundle.ranked and factors[slot] is not None
                 if len(into.largest) > 2 * keep:  # or a much-used weight would hold every share
@@ -163,6 +164,9 @@ def _extend(
     def send(slots: list[int]) -> list[tuple[Any, Any]]:
         return graph.send(vertex, np.asarray(grad, vertex.data.dtype)[()], used, slots=slots)
 
+    def share_along(slot: int) -> Any:
+        return send([slot])[0][0]
+
     sent = None
     for slot, factor, into in onward:
         source = vertex.sources[slot]
@@ -171,7 +175,7 @@ def _extend(
         if size == size:
             mask = bool(used) and vertex.masks[slot]
         elif _is_large_leaf(source):
-            share = Postponed([lambda slot=slot: send([slot])[0][0]], source.data.shape)  # type: ignore[misc]
+            share = Postponed([functools.partial(share_along, slot)], source.data.shape)
             is_alone = source.uses == 1 and into.count == 1
             size, mask = _size(share.dense()) if by_size and not is_alone else 0, True
         else:  # a tensor, or 0 × ∞: whether that is a masked branch is for the engine to say
@@ -189,8 +193,10 @@ def _extend(
             into.largest.append((rank, share, mask, (vertex, slot, route)))
 
 
-def norm(numbers: Array) -> float:
+def norm(numbers: Array) -> Any:
     """The Euclidean norm, scaled so that the squares of a vanishing gradient do not round to 0."""
+    if isinstance(numbers, Operand):  # on a live page
+        return np.square(numbers).sum() ** 0.5 if numbers.shape else abs(numbers)
     numbers = np.ravel(numbers, "K")
     if numbers.size > LARGE:  # in parts, which keeps the copies below small
         return math.hypot(*map(norm, np.array_split(numbers, numbers.size // LARGE + 1)))
@@ -201,7 +207,7 @@ def norm(numbers: Array) -> float:
 
 
 def _size(share: Array) -> float:
-    size = norm(share)
+    size: float = norm(share)
     return size if size == size else math.inf  # a NaN path is the one to look at first
 
 

@@ -26,7 +26,7 @@ ELEMENT = re.compile(r"(.+?)\s*\[\s*(-?\d+(?:\s*,\s*-?\d+)*)\s*\]")
 class Question:
     """`targets` has each Node in `wrt`, with booleans if only some of its elements are meant."""
 
-    def __init__(self, caller: str, output: Value, wrt: Any, names: Any, grad: Any) -> None:
+    def __init__(self, caller: str, output: Any, wrt: Any, names: Any, grad: Any) -> None:
         if isinstance(output, Module):
             raise TypeError(
                 f"{caller} shows a computation, so run the model first: "
@@ -77,6 +77,7 @@ class Question:
     def scalars(self, tensors: Formulas, is_whole: bool) -> Formulas:
         """The elements that `wrt` reaches, or if `is_whole` those that any leaf does."""
         graph = tensors.graph
+        is_whole = is_whole or bool(self.names.twins)  # on a live page any leaf may change
         marks = [self.targets[vertex.node] for vertex in graph.wrt]
         asked = {
             vertex: np.broadcast_to(True if mark is None else mark, vertex.data.shape)
@@ -97,14 +98,14 @@ class Question:
                 "input in Value(...) before computing the output."
             )
         # `W[1, 0]` is a new Value, which the output knows nothing of. It stands for an element.
-        node, elements = item.node, range(item.size)
+        node, elements = item.node, list(range(item.size))
         while node not in self.inside and node.inputs and node.op.rearranges:
-            wiring = Wiring(node.op, node.args, node.params, node.out)
-            node, elements = node.inputs[0], [wiring.operands(flat)[0][1] for flat in elements]  # type: ignore[assignment]
+            wiring = Wiring.of(node)
+            node, elements = node.inputs[0], [wiring.operands(flat)[0][1] for flat in elements]
         if node is item.node or node not in self.inside:
             return item.node, None
         marks = np.zeros(node.out.shape, bool)
-        marks.flat[list(elements)] = True
+        marks.flat[elements] = True
         return node, marks
 
     def _called(self, name: str) -> tuple[Node, Array | None]:

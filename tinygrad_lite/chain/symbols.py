@@ -5,7 +5,6 @@ So a rule such as `grad * out * (1 - out)` runs on symbols unchanged, and return
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NoReturn
@@ -16,7 +15,7 @@ from tinygrad_lite.chain import terms
 from tinygrad_lite.chain.terms import UNKNOWN, Term
 from tinygrad_lite.core import Array, Operand, Primitive, Value
 from tinygrad_lite.core.interpreters import Interpreter
-from tinygrad_lite.ops.activations import softmax_op
+from tinygrad_lite.ops.activations import log_softmax_op, logsumexp_op, softmax_op
 from tinygrad_lite.ops.arithmetic import positive
 from tinygrad_lite.ops.choices import where
 from tinygrad_lite.ops.indexing import ARRAY, getitem, scatter
@@ -24,7 +23,7 @@ from tinygrad_lite.ops.masking import along_axis
 from tinygrad_lite.ops.shapes import broadcast_to, reshape, transpose
 
 ARITHMETIC: dict[Any, Callable[..., Term]] = {
-    np.add: lambda *parts: functools.reduce(terms.add, parts),
+    np.add: terms.total,
     np.subtract: terms.subtract,
     np.multiply: terms.multiply,
     np.divide: terms.divide,
@@ -40,7 +39,7 @@ COMPARISONS: dict[Any, str] = {
 CORNERS = (np.less, np.less_equal, np.greater, np.greater_equal, np.sign)  # where these tie
 UNWRITTEN_OPTIONS = {"divisor", "eps"}
 # Operations that NumPy lacks, and that a rule may still be written with. The manual explains them.
-WELL_KNOWN = {"softmax", "log_softmax", "logsumexp", "scatter", "unit"}
+WELL_KNOWN = (softmax_op, log_softmax_op, logsumexp_op, scatter)
 
 
 @dataclass(eq=False, slots=True, repr=False)
@@ -85,11 +84,13 @@ class Writer(Interpreter):
     """Computes each operation of a rule as usual, and writes down its formula.
 
     `row_axes` are leading axes that count as rows, so joining and parting them goes unwritten.
-    `abbreviate` may give a softmax a name of its own.
+    `abbreviate` may give a softmax a name of its own. If `is_live`, the numbers may change.
     """
 
-    def __init__(self, abbreviate: Callable[[Symbol], Symbol], row_axes: tuple[int, ...] = ()):
-        self.abbreviate, self.row_axes = abbreviate, row_axes
+    def __init__(
+        self, abbreviate: Callable[..., Symbol], is_live: bool, row_axes: tuple[int, ...] = ()
+    ) -> None:
+        self.abbreviate, self.is_live, self.row_axes = abbreviate, is_live, row_axes
         self.corner = False  # whether a rule had to choose a side
 
     def skips(self, op: Primitive, operand: Any, data: Array) -> bool:
@@ -97,6 +98,17 @@ class Writer(Interpreter):
             return False
         flat, stack = sorted((operand.shape, data.shape), key=len)
         return len(flat) == 2 < len(stack) and flat[-1] == stack[-1]
+
+    def symbol(self, op: Primitive, args: tuple[Any, ...], params: Any, data: Array) -> Symbol:
+        """Where `np.where` takes one branch throughout, only that one is written."""
+        first = as_symbol(args[0]) if op is where else None
+        if (
+            first is not None
+            and _is_uniform(first.numbers)
+            and (first.constant or not self.is_live)
+        ):
+            op, args = positive, (args[1 if np.all(first.numbers) else 2],)
+        return write(op, args, params, data)
 
     def apply(self, op: Primitive, args: tuple[Any, ...], params: dict[str, Any]) -> Any:
         numbers = tuple(x.numbers if isinstance(x, Symbol) else x for x in args)
@@ -115,12 +127,12 @@ class Writer(Interpreter):
             self.corner |= bool(np.any(numbers[0] == (*numbers, 0)[1]))
         if not (op.elementwise or op.rearranges or op.custom or op.symbol == "" or _is_known(op)):
             return Symbol(UNKNOWN, data)
-        result = write(op, args, params, data)
+        result = self.symbol(op, args, params, data)
         result.term = terms.tidied(result.term)
         if result.term == terms.ZERO:
             result.stretched = bool(result.shape)
         if op is softmax_op:
-            return self.abbreviate(result)
+            return self.abbreviate(result, numbers[0], params["axis"])
         has_names = any(part.kind == "name" for part in result.term.walk())  # 1/32 stays 1/32
         if has_names and result.constant and any(map(np.shape, args)) and _is_uniform(data):
             return as_symbol(data)  # such as the row sums of one-hot labels
@@ -135,7 +147,7 @@ def _is_idle_guard(operand: Any) -> bool:
 
 
 def _is_known(op: Primitive) -> bool:
-    return op.name in WELL_KNOWN or op.name in (*np.__all__, *np.linalg.__all__) or bool(op.ufunc)
+    return bool(op in WELL_KNOWN or op.ufunc or hasattr(np, op.name) or hasattr(np.linalg, op.name))
 
 
 def as_symbol(operand: Any) -> Symbol:
@@ -148,7 +160,7 @@ def as_symbol(operand: Any) -> Symbol:
 
 def _is_uniform(numbers: Array) -> bool:
     flat = np.ravel(numbers)
-    return bool(flat.size and flat[-1] == flat[0] and np.all(flat[1:] == flat[0]) or flat.size == 1)
+    return flat.size == 1 or bool(flat.size and flat[-1] == flat[0] and np.all(flat == flat[0]))
 
 
 def write(op: Primitive, operands: tuple[Any, ...], params: dict[str, Any], data: Array) -> Symbol:
@@ -158,13 +170,11 @@ def write(op: Primitive, operands: tuple[Any, ...], params: dict[str, Any], data
         return Symbol(UNKNOWN, data)
     args = args[:1] if op.symbol == "" else args
     shape, first, constant = np.shape(data), args[0], all(arg.constant for arg in args)
-    if op is where and _is_uniform(first.numbers):
-        op, args = positive, [args[1 if np.all(first.numbers) else 2]]
-    elif _only_stretches(op, first, shape, params):
+    if _only_stretches(op, first, shape, params):
         return Symbol(first.term, data, constant, first.stretched or shape != first.shape)
-    elif op.ufunc is np.multiply and (outer := _outer_product(*args)):
+    if op.ufunc is np.multiply and (outer := _outer_product(*args)):
         return Symbol(outer, data, constant)
-    elif not op.elementwise and op.symbol != "":
+    if not op.elementwise and op.symbol != "":
         return Symbol(_structural(op, args, params, shape), data, constant)
 
     parts = [arg.term for arg in args]
@@ -207,7 +217,7 @@ def _structural(op: Primitive, args: list[Symbol], params: Any, shape: tuple[int
             return terms.matmul(terms.row(parts[0]), parts[1], tensor=False)
         return terms.matmul(terms.transpose(parts[1]), parts[0])
     if op.ufunc is np.matmul:
-        return terms.matmul(*parts[:2])
+        return terms.matmul(parts[0], parts[1])
     if op is transpose and len(shape) < 2:
         return parts[0]
     last = len(shape) - 1

@@ -11,7 +11,7 @@ import numpy as np
 
 SUBSCRIPT = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
 SUPERSCRIPT = str.maketrans("0123456789()−", "⁰¹²³⁴⁵⁶⁷⁸⁹⁽⁾⁻")
-LARGEST = 40  # nodes in a tree. A longer formula helps nobody, and this bounds every recursion.
+LARGEST = 80  # nodes in a tree. A longer formula helps nobody, and this bounds every recursion.
 
 
 @dataclass(frozen=True, slots=True)
@@ -101,6 +101,10 @@ def add(a: Term, b: Term) -> Term:
     return make("sum", *(part for x in (a, b) for part in (x.parts if x.kind == "sum" else [x])))
 
 
+def total(*parts: Term) -> Term:
+    return functools.reduce(add, parts)
+
+
 def subtract(a: Term, b: Term) -> Term:
     return add(a, negative(b))
 
@@ -124,19 +128,19 @@ def tidied(term: Term) -> Term:
     return product(scale, *factors) if scale else ZERO
 
 
-def _factored(total: Term) -> Term:
+def _factored(whole: Term) -> Term:
     """Shares that are added often start alike: g·a − g·b is g(a − b), and x + x is 2x."""
-    scales, factors = zip(*map(coefficient, total.parts), strict=True)
+    scales, factors = zip(*map(coefficient, whole.parts), strict=True)
     if len(set(factors)) == 1:
         return tidied(product(sum(scales), *factors[0]))
     common = 0
     while all(each[common:] and each[common] == factors[0][common] for each in factors):
         common += 1
     if not common:
-        return total
+        return whole
     rests = [product(scale, *each[common:]) for scale, each in zip(scales, factors, strict=True)]
     rests.sort(key=lambda rest: coefficient(rest)[0] < 0)  # a − b, not −b + a
-    return product(1, *factors[0][:common], functools.reduce(add, rests))
+    return product(1, *factors[0][:common], total(*rests))
 
 
 def power(base: Term, exponent: Term) -> Term:

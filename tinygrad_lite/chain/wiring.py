@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from tinygrad_lite.core import Array, Primitive
+from tinygrad_lite.core import Array, Node, Primitive
 from tinygrad_lite.ops.indexing import scatter
 from tinygrad_lite.ops.products import linear
 from tinygrad_lite.ops.reductions import mean_op, reduced_axes
@@ -38,6 +38,10 @@ class Wiring:
             self.kind = "copy"
         elif self.is_product or op.reduces is np.add or op is mean_op:
             self.kind = "sum"
+
+    @classmethod
+    def of(cls, node: Node) -> Wiring:
+        return cls(node.op, node.args[: len(node.inputs)], node.params, node.out)
 
     def fan_in(self, marks: dict[int, Array]) -> Array:
         """For each element of the result, how many marked elements of the inputs go into it."""
@@ -76,7 +80,7 @@ class Wiring:
 
     @cached_property
     def _stretched(self) -> list[Array]:
-        return [np.broadcast_to(_numbered(arg), self.shape) for arg in self.args]
+        return [np.broadcast_to(numbered(arg), self.shape) for arg in self.args]
 
     @cached_property
     def _starts(self) -> Array:
@@ -87,7 +91,7 @@ class Wiring:
     def _copied(self) -> Array:
         """Which of all those elements lands in each place, or −1 for padding."""
         params = self.params | ({"fill": -1} if self.op is unfold else {})
-        ids = [_numbered(x) + start for x, start in zip(self.args, self._starts[:-1], strict=False)]
+        ids = [numbered(x) + start for x, start in zip(self.args, self._starts[:-1], strict=False)]
         return np.asarray(self.op.forward(*ids, *self.args[len(ids) :], **params))
 
     @cached_property
@@ -95,13 +99,13 @@ class Wiring:
         """For each factor, its elements: the result's axes, then one that is summed over."""
         if not self.is_product:
             gone = reduced_axes(self.args[0], self.params["axis"])
-            ids = np.moveaxis(_numbered(self.args[0]), gone, range(-len(gone), 0))
+            ids = np.moveaxis(numbered(self.args[0]), gone, range(-len(gone), 0))
             return [ids.reshape(int(np.prod(self.shape)), -1)]
-        a, b = map(_numbered, self.args[:2])
+        a, b = map(numbered, self.args[:2])
         columns = b if self.op is linear or b.ndim == 1 else b.swapaxes(-1, -2)
         rows, columns = np.atleast_2d(a, columns)
         return list(np.broadcast_arrays(rows[..., :, None, :], columns[..., None, :, :]))
 
 
-def _numbered(array: Array) -> Array:
+def numbered(array: Array) -> Array:
     return np.arange(np.size(array)).reshape(np.shape(array))

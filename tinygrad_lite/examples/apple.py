@@ -3,6 +3,7 @@
 a₁ = σ(w₁·x + b₁)    a₂ = σ(w₂·x + b₂)    ŷ = w₃·a₁ + w₄·a₂ + b₃    L = (ŷ − y)²
 """
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,7 @@ RAINFALL = np.array([67.0, 88.0, 134.0, 43.0, 96.0])
 YIELD = np.array([56.0, 81.0, 119.0, 22.0, 103.0])
 START = {"w₁": 0.76, "b₁": -0.23, "w₂": 0.83, "b₂": 0.92, "w₃": -0.15, "w₄": 0.14, "b₃": -0.34}
 
-DIGITS = 4  # with three, the two paths from x would not visibly add up
+DIGITS = 4
 STEP_RATE = 1.0  # far too large, but it makes the arithmetic easy to follow
 TRAINING_RATE, TRAINING_STEPS = 0.05, 500
 
@@ -59,8 +60,8 @@ def main(output: Path) -> None:
     show_check(parameters, x, y)
     show_update(parameters, x, y)
     show_training(initial_parameters())
-    # The parameters have moved since, but a graph keeps the numbers of its forward pass.
-    tg.draw(loss, wrt=x, digits=DIGITS).save(output)
+    at_start = partial(squared_error, initial_parameters(), x, y)  # a function makes a page live
+    tg.draw(at_start, wrt=x, digits=DIGITS).save(output)
     print(f"\nThe diagram is in {output}")
 
 

@@ -94,9 +94,11 @@ class Module:
     ) -> Output:
         start = next_serial()
         result = self.forward(*args, **kwargs)
-        for out in result if type(result) is tuple else (result,):
+        outs: Any = result if type(result) is tuple else (result,)
+        for out in outs:
             if isinstance(out, Value) and (node := out.node).tracked_at and node.serial > start:
-                node.call = self, start, args, getattr(node, "call", None)  # for `explain`
+                given = [x.node if isinstance(x, Value) else x for x in args]
+                node.call = self, start, given, getattr(node, "call", None)  # for `explain`
         return result
 
     def _children(self) -> Iterable[tuple[Any, Any]]:
@@ -239,7 +241,7 @@ class Call(NamedTuple):
 
     module: Module
     start: int
-    args: tuple[Any, ...]
+    args: list[Any]  # with its Node for each Value
     result: Node
 
 

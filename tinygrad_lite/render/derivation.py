@@ -81,11 +81,11 @@ def _forward_pass(
     abreast = 4 if longest < 24 else 2 if longest < 60 else 1
     for first in range(0, len(given), abreast):
         yield 1, write.wide_space.join(given[first : first + abreast])
-    for vertex in shown:
-        if vertex is None:
+    for item in shown:
+        if item is None:
             yield _left_out(equations, len(vertices) - len(shown), "more value")
-        elif vertex.sources:
-            yield 1, equations.forward(vertex)
+        elif item.sources:
+            yield 1, equations.forward(item)
     yield from ((1, line) for line in equations.constants(symbols, abbreviated=True))
 
 

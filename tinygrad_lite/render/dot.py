@@ -18,6 +18,7 @@ from tinygrad_lite.render.markup import INK, MUTED, UNSEEN, label, line
 
 # The levels of detail that a slide may go down to.
 FULL, STACKED, NO_FORMULAS, NUMBERS = range(4)
+LONGEST_NOTE = 90  # characters to a line
 
 
 class Diagram(Figure):
@@ -44,20 +45,23 @@ class Diagram(Figure):
     def notes(self) -> list[str]:
         notes, say = super().notes(), self.write.say
         if self.level == NUMBERS:
-            legend = "Purple: the gradient of {}. On arrows: local derivatives."
-            notes.append(say(legend, self.graph.output.symbol))
-        symbols = (
-            self.equations.symbols_in(self.ids, self.edge_ids) if self.level < NO_FORMULAS else {}
-        )
+            notes.append(say("Purple: the gradient of {}.", self.graph.output.symbol))
+            if any(self.edge_lines(edge, INK) for edge in self.edge_ids):
+                notes[-1] += " " + say("On arrows: local derivatives.")
+        has_formulas = self.level < NO_FORMULAS
+        symbols = self.equations.symbols_in(self.ids, self.edge_ids) if has_formulas else {}
         drawn = {vertex.symbol for vertex in self.ids}
         aside = [x for x in self.graph.vertices if x.symbol in symbols and x.symbol not in drawn]
         given = [self.equations.forward(vertex, defined=False) for vertex in aside]
         given += self.equations.constants(symbols, abbreviated=False)
         given += self.equations.constants(symbols, abbreviated=True)
-        for first in range(0, len(given), 6):
-            row = ";   ".join(given[first : first + 6])
-            notes.append(row if first else say("Constants: {}", " " + row))
-        return notes
+        rows: list[str] = []
+        for one in given:
+            if rows and len(rows[-1] + one) < LONGEST_NOTE:
+                rows[-1] += f";   {one}"
+            else:
+                rows.append(one if rows else say("where {}", one))
+        return notes + rows
 
     def draw(self, dot: graphviz.Digraph, frame: Frame) -> None:
         # The limits bound the time that placing a tangled graph may take.
@@ -108,42 +112,39 @@ class Diagram(Figure):
         title = [text(symbol, INK, 16, bold=True)]
         if (alias := equations.alias(vertex)) and self.level == FULL:
             title.append(text(f"  {alias}", MUTED, 12))
-        value = (
-            f"= {equations.value(vertex)}"
-            if is_small(vertex.data)
-            else equations.shape(vertex.data)
-        )
+        is_shown = is_small(vertex.data)
+        value = f"= {equations.value(vertex)}" if is_shown else equations.shape(vertex.data)
         if definition and self.level < NO_FORMULAS:
             rows = [
                 line(*title, text(f" = {definition[0]}", INK, 16)),
                 line(text(value, value_colour)),
             ]
-        elif is_small(vertex.data) and self.level < NUMBERS:
+        elif is_shown and self.level < NUMBERS:
             rows = [line(*title, text(f" {value}", value_colour, 16))]
         else:
             rows = [line(*title), line(text(value.removeprefix("= "), value_colour, 14))]
         if vertex is not self.graph.output:
-            sides = equations.gradient(vertex)[self.level == NUMBERS and is_small(vertex.data) :]
+            sides = equations.gradient(vertex)[self.level == NUMBERS and is_shown :]
             rows.append(line(text(self.write.equated(sides), gradient_colour, 14)))
         return label(rows)
 
-    @cached_property
-    def _widths(self) -> dict[Edge, float]:
-        return self.weights({edge: norm(self.graph.carried(edge)) for edge in self.edge_ids})
+    def carried(self) -> dict[str, Any]:
+        return {id: norm(self.graph.carried(edge)) for edge, id in self.edge_ids.items()}
 
     @cached_property
     def _stripes(self) -> dict[Edge, dict[str, None]]:
         """The colours of the paths that run along each edge."""
         stripes: dict[Edge, dict[str, None]] = defaultdict(dict)
         palette = iter(self.path_colours)
-        for path, *_ in (one for paths in self.paths.values() for one in paths):
+        for path in self.paths:
             colour = next(palette, INK)
             for edge in path.edges:
                 stripes[edge][colour] = None
         return stripes
 
     def _add_edge(self, dot: graphviz.Digraph, edge: Edge, frame: Frame) -> None:
-        id, width, style = self.edge_ids[edge], self._widths[edge], {}
+        id, style = self.edge_ids[edge], {}
+        width = self.widths[id]
         if frame.lit and (stripes := self._stripes.get(edge)):  # which take turns along it
             style["color"] = f";{0.999 / len(stripes):.3f}:".join(stripes)
             width = max(width, 1.5)
@@ -156,6 +157,7 @@ class Diagram(Figure):
         if rows := self.edge_lines(edge, UNSEEN if id in frame.no_gradient else INK):
             height = ' height="30" valign="bottom"' * self.equations.blank  # room to write
             cells = [f"<td{height}>{row}</td>" for row in rows]
+            cells += ['<td height="4"></td>'] * (len(rows) > 1)  # clear of a thick line
             style["label"] = f"<{markup.table(cells, padding=4 if len(rows) == 1 else 2)}>"
         dot.edge(self.ids[edge.source], self.ids[edge.target], id=id, **style)
 
@@ -169,9 +171,7 @@ class Diagram(Figure):
         lines = [self.write.equated(sides)] if sides else []
         if self.direction == "LR" and self.level and sides:
             lines = [sides[0], *(f"= {side}" for side in sides[1:])]
-        elif (
-            self.direction == "LR" and self.depth > 3 and len("".join(lines)) > 32
-        ):  # width is scarce
+        elif self.direction == "LR" and self.depth > 3 and len("".join(lines)) > 32:
             lines = [sides[0] + " =", self.write.equated(sides[1:])]
         pad = "  " if self.level == FULL or self.direction == "TB" else ""
         rows = [line(self.text(pad + one + pad, colour, 13)) for one in lines]
@@ -190,13 +190,8 @@ class Diagram(Figure):
             self.text(say("{} and {} omitted", *counts)),
             self.text(say("Name the values that matter, or raise max_nodes."), MUTED, 12),
         ]
-        dot.node(
-            "omitted",
-            label(list(map(line, texts))),
-            id="omitted",
-            style="rounded,dashed",
-            margin="0.2,0.15",
-        )
+        box = {"style": "rounded,dashed", "margin": "0.2,0.15"}
+        dot.node("omitted", label(list(map(line, texts))), id="omitted", **box)
         fed = {edge.target for edge in hidden}
         feeding = {edge.source for edge in hidden if edge.target not in self.ids}
         for vertex, id in self.ids.items():
@@ -209,35 +204,16 @@ class Diagram(Figure):
         equations, equated, steps = self.equations, self.write.equated, []
         for vertex, id in self.ids.items():
             if vertex.sources:
-                steps.append(
-                    Step(True, [id], self._drawn(vertex.edges), [equations.forward(vertex)])
-                )
+                into = self._drawn(vertex.edges)
+                steps.append(Step(True, [id], into, [equations.forward(vertex)]))
         for vertex, id in reversed(self.ids.items()):
             uses = [edge for edge in self.graph.users[vertex] if edge in self.edge_ids]
-            lines = map(equated, [*map(equations.local, uses[:4]), equations.backward(vertex)])
+            sides = [equations.local(edge) for edge in uses[:4]]
+            if len(uses) != 1 or uses[0].target is not self.graph.output:  # or it is said already
+                sides.append(equations.backward(vertex))
+            lines = map(equated, sides)
             steps.append(Step(False, [id], self._drawn(uses), list(lines)))
         return steps
-
-    def panels(self, max_paths: int) -> dict[str, Any]:
-        equations, equated, panels = self.equations, self.write.equated, {}
-        for vertex, bundle in equations.bundles(self.ids, max_paths).items():
-            paths = [
-                {
-                    "route": route,
-                    "product": equated(sides),
-                    "edges": self._drawn(path.edges),
-                    "nodes": [self.ids[user] for user, _ in path.edges if user in self.ids],
-                }
-                for path, route, sides in equations.paths(vertex, bundle)
-            ]
-            lines = [] if bundle.rest is None else [equations.remainder(vertex, bundle)]
-            panels[self.ids[vertex]] = {
-                "heading": equations.heading(vertex, bundle),
-                "paths": paths,
-                "lines": list(map(equated, [*lines, equations.total(vertex, bundle)])),
-                "selected": vertex in self.graph.wrt[:1],
-            }
-        return panels
 
     def _drawn(self, edges: Any) -> list[str]:
         return [self.edge_ids[edge] for edge in edges if edge in self.edge_ids]
@@ -247,7 +223,7 @@ class Paths(Diagram):
     """Nothing but the listed paths from `wrt`."""
 
     def subject(self) -> tuple[list[Vertex], list[Edge]]:
-        on = {edge for paths in self.paths.values() for one in paths for edge in one.path.edges}
+        on = {edge for path in self.paths for edge in path.edges}
         ends = {self.graph.output, *self.bundles, *(edge.target for edge in on)}
         vertices = [vertex for vertex in self.graph.vertices if vertex in ends]
         return vertices, [edge for vertex in vertices for edge in vertex.edges if edge in on]

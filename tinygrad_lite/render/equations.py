@@ -4,10 +4,13 @@ An equation is a list of its sides, such as ["∂L/∂ŷ", "2(ŷ − y)", "0.449
 written here, so this is the one place that knows what a worksheet leaves blank.
 """
 
+import copy
 import itertools
+import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple, TypeVar
+from dataclasses import replace
+from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 
@@ -15,9 +18,9 @@ from tinygrad_lite.chain.formulas import Formulas, is_small
 from tinygrad_lite.chain.graph import Edge, Vertex
 from tinygrad_lite.chain.paths import Bundle, Path, find_paths, norm
 from tinygrad_lite.chain.terms import UNKNOWN, Term
-from tinygrad_lite.core import Array
+from tinygrad_lite.core import Array, Operand
 from tinygrad_lite.core.graph import dense
-from tinygrad_lite.render.notation import Notation, Shapes
+from tinygrad_lite.render.notation import ROUGHLY, Notation, Shapes
 
 Item = TypeVar("Item")
 
@@ -48,6 +51,12 @@ class Equations:
         self.formulas, self.graph = formulas, formulas.graph
         self.write, self.blank, self.room, self.lr = notation, blank, room, lr
         self._plain = Notation(notation.digits, notation.decimals)
+
+    def unabridged(self) -> Self:
+        """The same, for a place that has room for any formula."""
+        whole = copy.copy(self)
+        whole.room = 10**6
+        return whole
 
     def bundles(self, starts: Iterable[Vertex], max_paths: int) -> dict[Vertex, Bundle]:
         return find_paths(self.graph, starts, max_paths, by_size=not self.blank)
@@ -152,7 +161,7 @@ class Equations:
             factor = self.graph.factors(edge.target)[edge.slot]
             if factor is None:
                 rule = UNKNOWN if self.blank else self.formulas.derivative(*edge)
-                if not (self._is_short(rule) and is_small(vertex.data)):
+                if not (self._is_short(rule) and rule.tensor and is_small(vertex.data)):
                     return [left, result]
                 chains.append(self.write.formula(rule))
             elif edge.target is self.graph.output:
@@ -161,17 +170,16 @@ class Equations:
             else:
                 incoming = self._partial(self.graph.output, edge.target)
                 chains.append(self._chained([incoming, self._factor(edge)]))
-                products.append([float(edge.target.gradient), factor])
+                products.append([edge.target.gradient, factor])
         if chains == [left]:
             return [left, result]
-        numbers = (
-            self._worked(products, vertex.gradient) if len(products) == len(uses) else [result]
-        )
+        is_scalar = len(products) == len(uses)
+        numbers = self._worked(products, vertex.gradient) if is_scalar else [result]
         return [left, self.write.summed(chains), *numbers]
 
     def update(self, leaf: Vertex) -> list[str]:
         """w ← w − 0.1·∂L/∂w = 0.76 − 0.1 × 0.00835 = 0.759"""
-        write, name, lr = self.write, self.write.name(leaf.symbol), self.lr
+        write, name, lr = self.write, self.write.name(leaf.symbol), self.lr or 0
         step = write.given(lr) + write.dot + self._partial(self.graph.output, leaf)
         sides = [f"{name}{write.gets}{name} {write.minus} {step}"]
         if not is_small(leaf.data):
@@ -179,10 +187,14 @@ class Equations:
         new = leaf.data - lr * leaf.gradient
         if self.blank or leaf.data.shape:
             return [*sides, self.size(new)]
-        return sides + write.worked([[leaf.data], [-lr, leaf.gradient]], new, givens=2)  # type: ignore[operator]
+        if not isinstance(new, Operand) and 0 < abs(new - leaf.data) < abs(new) / 10:
+            hidden = int(math.log10(abs(new / (new - leaf.data))))  # or no change might show
+            write = replace(write, digits=min(max(write.digits, hidden + 2), 17))
+        product, _ = self.write.worked([[leaf.data], [-lr, leaf.gradient]], new, givens=2)
+        return [*sides, product, ROUGHLY + write.number(new)]
 
     def paths(self, start: Vertex, bundle: Bundle) -> Iterator[WorkedPath]:
-        paths = bundle.paths(self.graph, start)
+        paths = bundle.paths(self.graph)
         sharing = Counter(edge for path in paths for edge in path.edges)
         for path in paths:
             kept = _telling(path, sharing, len(paths))
@@ -199,17 +211,15 @@ class Equations:
         return self.write.arrow.join(stops)
 
     def _product(self, path: Path, kept: set[int], contribution: Array) -> list[str]:
-        if None in path.factors or not path.edges:
-            return [
-                self._sized(self.write.say("contribution"), path.start),
-                self.size(contribution),
-            ]
+        if not path.edges or any(factor is None for factor in path.factors):
+            left = self._sized(self.write.say("contribution"), path.start)
+            return [left, self.size(contribution)]
         chain: list[str] = []
         factors: list[float | None] = []
         for is_kept, run in itertools.groupby(reversed(range(len(path.edges))), kept.__contains__):
             edges, numbers = zip(*((path.edges[at], path.factors[at]) for at in run), strict=True)
             chain += map(self._factor, edges) if is_kept else [self.write.dots]
-            factors += numbers if is_kept else [None] * (set(numbers) != {1})
+            factors += numbers if is_kept else [None] * (not all(map(_is_one, numbers)))
         return [self._chained(chain), *self._worked([factors], contribution)]
 
     def _worked(self, products: list[Any], result: Array) -> list[str]:
@@ -226,9 +236,8 @@ class Equations:
         ends = write.name(start.symbol), write.name(self.graph.output.symbol)
         text = write.say("{} from {} to {}", write.count(bundle.count, "path"), *ends)
         if 0 < shown < bundle.count:
-            return write.say(
-                "{}, the largest {}" if bundle.ranked else "{}, a sample of {}", text, shown
-            )
+            which = "{}, the largest {}" if bundle.ranked else "{}, a sample of {}"
+            return write.say(which, text, shown)
         return text
 
     def remainder(self, start: Vertex, bundle: Bundle) -> list[str]:
@@ -264,9 +273,8 @@ class Equations:
         """∂a/∂x would mean all the ways in which x moves a, so it says when it is one of them."""
         text = self._partial(edge.target, edge.source)
         if not self.graph.folded and edge.target.sources.count(edge.source) > 1:
-            return self.write.say(
-                "{} (as input {})", text, edge.target.node.tracked_at[edge.slot] + 1
-            )
+            position = edge.target.node.tracked_at[edge.slot] + 1
+            return self.write.say("{} (as input {})", text, position)
         return self.write.say("{} (direct)", text) if self.graph.has_detour(edge) else text
 
     def _is_short(self, term: Term) -> bool:
@@ -278,8 +286,12 @@ def _telling(path: Path, sharing: Counter[Edge], paths: int) -> set[int]:
     places = range(len(path.edges))
     if len(places) <= MOST_FACTORS:
         return set(places)
-    by_use = sorted(places, key=lambda at: (path.factors[at] == 1, min(at, places[-1] - at)))
+    by_use = sorted(places, key=lambda at: (_is_one(path.factors[at]), min(at, places[-1] - at)))
     rarest = sorted(by_use, key=lambda at: sharing[path.edges[at]])[:2]
     kept = [at for at in rarest if sharing[path.edges[at]] < paths]
-    kept += [at for at in by_use if path.factors[at] != 1] or by_use[:2]
+    kept += [at for at in by_use if not _is_one(path.factors[at])] or by_use[:2]
     return set(list(dict.fromkeys(kept))[: MOST_FACTORS - 2])
+
+
+def _is_one(factor: Any) -> bool:
+    return not isinstance(factor, Operand) and factor == 1

@@ -6,12 +6,13 @@ import copy
 import os
 import pathlib
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import astuple, dataclass, replace
 from functools import cached_property
 from typing import Any
 
 from tinygrad_lite.chain.graph import Vertex
+from tinygrad_lite.chain.live import is_function, run_once
 from tinygrad_lite.chain.paths import Bundle, Path, like
 from tinygrad_lite.chain.question import Question
 from tinygrad_lite.core import Array, Node, Value
@@ -24,7 +25,7 @@ from tinygrad_lite.render.text import for_console, laid_out
 
 
 def explain(
-    output: Value,
+    output: Value | Callable[[], Value],
     wrt: Any = None,
     *,
     names: Any = None,
@@ -40,6 +41,7 @@ def explain(
 ) -> Explanation:
     """Why `output` has the gradient it has: each path, its factors, its product, and their sum.
 
+    output     a Value, or a function with no arguments that computes one
     wrt        a Value behind `output`, an element such as W[1, 0], the name of either, a list of
                these, or a Module; else every leaf
     names      a dict such as `locals()`, or a Module, to take names from
@@ -56,6 +58,7 @@ def explain(
     It computes the gradients that it shows, and changes nothing.
     """
     notation = Notation(digits, decimals, language)
+    output = run_once(output) if is_function(output) else output
     formulas = Question("explain", output, wrt, names, grad).answer(expand, elements)
     equations, graph = Equations(formulas, notation, blank, 90, lr), formulas.graph
     starts = graph.wrt or [vertex for vertex in graph.vertices if not vertex.sources]
@@ -87,7 +90,7 @@ class Explanation:
     def paths(self) -> list[Path]:
         """At most `max_paths` for each Value, largest first."""
         graph = self._equations.graph
-        return [p for vertex, bundle in self._bundles.items() for p in bundle.paths(graph, vertex)]
+        return [path for bundle in self._bundles.values() for path in bundle.paths(graph)]
 
     @property
     def total(self) -> Array:

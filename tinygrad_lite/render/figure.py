@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import math
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import graphviz
+import numpy as np
 
-from tinygrad_lite.chain.graph import Vertex
+from tinygrad_lite.chain.graph import Edge, Vertex
 from tinygrad_lite.chain.paths import Bundle
+from tinygrad_lite.core import Array
 from tinygrad_lite.core.interpreters import users_frame
 from tinygrad_lite.render import markup
 from tinygrad_lite.render.equations import Equations
@@ -40,17 +43,22 @@ class Frame:
     no_value: set[str] = field(default_factory=set)
     no_gradient: set[str] = field(default_factory=set)
     lit: bool = False  # whether the paths from `wrt` are in colour
+    caption: str = ""
 
 
 class Figure:
     """A style draws its nodes and lines in `draw`. It has `levels` of detail, the fullest first."""
 
-    levels, path_colours = 1, markup.PATH_COLOURS
+    levels = 1
+    path_colours: Sequence[str] = markup.PATH_COLOURS
 
     def __init__(self, equations: Equations, bundles: dict[Vertex, Bundle], slide: bool) -> None:
         self.equations, self.graph, self.write = equations, equations.graph, equations.write
         self.bundles, self.slide = bundles, slide
-        self.paths = {start: list(equations.paths(start, bundles[start])) for start in bundles}
+        self.layers = equations  # those of whole tensors, if a style shows them beside elements
+        self.paths = [path for bundle in bundles.values() for path in bundle.paths(self.graph)]
+        self.ids: dict[Vertex, str] = {}  # of the shapes that stand for vertices and for edges
+        self.edge_ids: dict[Edge, str] = {}
         self.level, self.direction, self.directions = 0, "LR", ["LR"]
 
     def draw(self, dot: graphviz.Digraph, frame: Frame) -> None:
@@ -59,9 +67,13 @@ class Figure:
     def steps(self) -> list[Step]:
         raise NotImplementedError
 
-    def panels(self, max_paths: int) -> dict[str, Any]:
-        """What the page says of each node."""
+    def carried(self) -> dict[str, Any]:
+        """The size of the gradient that goes along each line."""
         raise NotImplementedError
+
+    def subjects(self) -> dict[str, tuple[Equations, Vertex]]:
+        """What each shape stands for, which the page explains when it is chosen."""
+        return {id: (self.equations, vertex) for vertex, id in self.ids.items()}
 
     def notes(self) -> list[str]:
         return [self.write.say(note) for note in self.graph.notes]
@@ -77,87 +89,90 @@ class Figure:
             UNSEEN if id in frame.no_gradient else GRADIENT,
         )
 
-    def weights(self, sizes: Mapping[Any, float]) -> dict[Any, float]:
-        """The width of each line, for the size of the gradient that it carries."""
-        usable = [size for size in sizes.values() if 0 < size < math.inf]
-        if self.equations.blank or not usable:
-            return dict.fromkeys(sizes, 1.2)
+    @cached_property
+    def widths(self) -> dict[str, Array]:
+        return self.line_widths()
+
+    @np.errstate(all="ignore")
+    def line_widths(self) -> dict[str, Array]:
+        """It has no `if` on a number, so that a live page can compute it too."""
+        carried = self.carried()
+        if self.equations.blank or not carried:
+            return dict.fromkeys(carried, 1.2)
+        sizes = np.stack(list(carried.values())).astype(float)
+        is_usable = (sizes > 0) & (sizes < np.inf)
+        most = np.where(is_usable, sizes, 1e-300).max()
+        decades = np.log10(most) - np.log10(np.where(is_usable, sizes, most).min())
         # The square root, or a higher one if even that would leave most lines as hairs.
-        decades = math.log10(max(usable)) - math.log10(min(usable))
-        power = 1 / max(2, decades)
-        return {key: 0.5 + 5 * min(1, size / max(usable)) ** power for key, size in sizes.items()}
+        fractions = np.fmin(sizes / most, 1) ** (1 / np.maximum(decades, 2))
+        return dict(zip(carried, 0.5 + 5 * fractions, strict=True))
 
-    def source(self) -> str:
-        """The DOT, with the paths from `wrt` in colour and worked out below."""
-        return next(self._fitted(lambda: [(Frame(lit=True), self._caption(self._paths()))]))
+    def whole(self) -> list[Frame]:
+        """Everything, with the paths from `wrt` in colour and worked out below."""
+        return [Frame(lit=True, caption=self._caption(self.worked_paths()))]
 
-    def bare(self) -> str:
-        """The DOT for the page, which lights paths itself."""
-        return self._source(Frame(), self._caption([]))
+    def bare(self) -> list[Frame]:
+        """For the page, which works the paths out beside the picture."""
+        return [Frame(lit=not self.ids, caption=self._caption([]))]
 
-    def frames(self) -> Iterator[str]:
-        """The DOT for each step, and then for the whole, all on one layout."""
+    def stepwise(self) -> list[Frame]:
+        """A frame for each step and then the whole, with captions of one size, so nothing moves."""
         steps, frames = self.steps(), []
         for at, step in enumerate(steps):
-            frame = Frame({*step.nodes, *step.edges})
+            title = self.write.say("Forward pass" if step.is_forward else "Backward pass")
+            rows = [self._cell(title, 4, bold=True), *(self._cell(text, 4) for text in step.lines)]
+            frames.append(frame := Frame({*step.nodes, *step.edges}, caption=self._caption(rows)))
             for later in steps[at + 1 :]:
                 if later.is_forward:
                     frame.no_value.update(later.nodes)
                 else:
                     frame.no_gradient.update(later.nodes, later.edges)
-            title = self.write.say("Forward pass" if step.is_forward else "Backward pass")
-            texts = [self.text(title, bold=True), *map(self.text, step.lines)]
-            frames.append((frame, [self._cell(text, 4) for text in texts]))
+        frames.append(Frame(lit=True, caption=self._caption(self.worked_paths() or ["<td></td>"])))
+        sizes = [size_of(f'graph {{ fontname="{FONT}" label=<{x.caption}> }}') for x in frames]
+        width, height = (math.ceil(max(lengths)) for lengths in zip(*sizes, strict=True))
+        for frame in frames:
+            frame.caption = markup.padded(frame.caption, width, height)
+        return frames
 
-        def captioned() -> list[tuple[Frame, str]]:
-            every = [*frames, (Frame(lit=True), self._paths())]
-            captions = [self._caption(rows) or markup.table(["<td></td>"]) for _, rows in every]
-            sizes = [size_of(f'graph {{ fontname="{FONT}" label=<{one}> }}') for one in captions]
-            width, height = (math.ceil(max(lengths)) for lengths in zip(*sizes, strict=True))
-            box = f'<td width="{width}" height="{height}" valign="top"><table border="0"><tr><td>{{}}</td></tr></table></td>'
-            return [
-                (frame, markup.table([box.format(one)]))
-                for (frame, _), one in zip(every, captions, strict=True)
-            ]
-
-        return self._fitted(captioned)
-
-    def _fitted(self, captioned: Any) -> Iterator[str]:
-        """On a slide, at the fullest detail that is legible, or else the largest."""
+    def sources(self, frames: Callable[[], list[Frame]]) -> list[str]:
+        """The DOT of each frame."""
         if not self.slide:
-            return (self._source(*each) for each in captioned())
-        tried = []
-        for self.level in range(self.levels):
-            frames = captioned()
-            for self.direction in self.directions:
-                size = size_of(self._source(*frames[-1]))
-                zoom = min(
-                    room / (need + 2 * MARGIN) for room, need in zip(SLIDE, size, strict=True)
-                )
-                tried.append(
-                    (
-                        min(zoom, LARGEST_TEXT / SLIDE_TEXT),
-                        -self.level,
-                        self.direction,
-                        size,
-                        frames,
-                    )
-                )
-            if max(tried)[0] * SLIDE_TEXT >= LEGIBLE:
-                break
-        zoom, level, self.direction, size, frames = max(tried)
-        self.level = -level
-        if zoom * SLIDE_TEXT < LEGIBLE:
+            return list(map(self.source, frames()))
+        text, size = self.fit(frames, SLIDE)
+        if text < LEGIBLE:
             warnings.warn(
-                f"draw: on a slide this has text of {zoom * SLIDE_TEXT:.0f} pt. To show less, give "
-                "wrt= with style='paths', name fewer Values, or lower max_paths.",
+                f"draw: on a slide this has text of {text:.0f} pt. To show less, give wrt= with "
+                "style='paths', name fewer Values, or lower max_paths.",
                 stacklevel=users_frame()[0],
             )
-        pads = [f"{(room / zoom - need) / 144:.4f}" for room, need in zip(SLIDE, size, strict=True)]
-        page = {"size": f"{SLIDE[0] / 72:.4f},{SLIDE[1] / 72}!", "pad": ",".join(pads)}
-        return (self._source(*each, **page) for each in frames)
+        spare = (room * SLIDE_TEXT / text - need for room, need in zip(SLIDE, size, strict=True))
+        pad = ",".join(f"{points / 2 / 72:.4f}" for points in spare)
+        inches = f"{SLIDE[0] / 72:.4f},{SLIDE[1] / 72}!"
+        return [self.source(frame, size=inches, pad=pad) for frame in frames()]
 
-    def _source(self, frame: Frame, caption: str, **page: str) -> str:
+    def fit(
+        self, frames: Callable[[], list[Frame]], room: tuple[int, int], fullest: int = 0
+    ) -> tuple[float, tuple[float, float]]:
+        """Take the fullest detail that is legible in `room`, or else the largest.
+
+        Gives the size that text then has, and that of the drawing before it is scaled.
+        """
+        tried = []
+        for level in range(fullest, self.levels):
+            self.level = level
+            last = frames()[-1]
+            for direction in self.directions:
+                self.direction = direction
+                size = size_of(self.source(last))
+                zoom = min(x / (need + 2 * MARGIN) for x, need in zip(room, size, strict=True))
+                tried.append((min(zoom * SLIDE_TEXT, LARGEST_TEXT), -level, direction, size))
+            if max(tried)[0] >= LEGIBLE:
+                break
+        text, level, self.direction, size = max(tried)
+        self.level = -level
+        return text, size
+
+    def source(self, frame: Frame, **page: str) -> str:
         dot = graphviz.Digraph(
             "gradient",
             graph_attr={"fontname": FONT, "bgcolor": "white", "pad": "0.2", **page},
@@ -165,37 +180,39 @@ class Figure:
             edge_attr={"fontname": FONT, "color": LINE, "fontsize": "13"},
         )
         self.draw(dot, frame)
-        if caption:
-            dot.attr(label=f"<{caption}>", labelloc="b")
+        if frame.caption:
+            dot.attr(label=f"<{frame.caption}>", labelloc="b")
         return str(dot.source)
 
-    def _cell(self, text: Text, span: int = 1) -> str:
-        return f'<td colspan="{span}" align="left">{markup.line(text)}</td>'
+    def _cell(self, text: str, span: int = 1, colour: str = INK, **style: Any) -> str:
+        written = markup.line(self.text(text, colour, **style))
+        return f'<td colspan="{span}" align="left">{written}</td>'
 
     def _caption(self, rows: list[str]) -> str:
-        rows = rows + [self._cell(self.text(note, MUTED, 13), 4) for note in self.notes()]
+        rows = rows + [self._cell(note, 4, MUTED, size=13) for note in self.notes()]
         return markup.table(['<td height="10"></td>', *rows], padding=3) if rows else ""
 
-    def _paths(self) -> list[str]:
+    def worked_paths(self) -> list[str]:
         """The rows of the table that works the paths out."""
-        equations, equated, palette = self.equations, self.write.equated, iter(self.path_colours)
-
-        def cell(text: str, span: int = 1, colour: str = INK, bold: bool = False) -> str:
-            return self._cell(self.text(text, colour, bold=bold), span)
-
-        rows = []
+        equations, equated, cell = self.equations, self.write.equated, self._cell
+        rows, palette = [], iter(self.path_colours)
         for start, bundle in self.bundles.items():
             rows.append(cell(equations.heading(start, bundle), 4, bold=True))
-            for _, route, (chain, *numbers) in self.paths[start]:
+            total = equations.total(start, bundle)
+            for _, route, (chain, *numbers) in equations.paths(start, bundle):
                 row = cell("▬▬", 1, next(palette, INK)) if self.path_colours else "<td></td>"
                 row += cell(route + "   ")
-                if numbers[1:] and (len(chain) > LONGEST_CHAIN or self.level):  # as the route says
-                    rows.append(row + cell(equated(numbers), 2))
+                if bundle.count == 1 and not numbers[1:]:  # its one number is the gradient
+                    row, total = row + cell(equated(total), 2, GRADIENT), []
+                elif numbers[1:] and (len(chain) > LONGEST_CHAIN or self.level):
+                    row += cell(equated(numbers), 2)  # the route says what the factors are
                 else:
-                    rows.append(row + cell(chain) + cell("= " + equated(numbers)))
+                    row += cell(chain) + cell("= " + equated(numbers))
+                rows.append(row)
+            closing = [(total, GRADIENT)] if total else []
             if bundle.rest is not None:
-                rows.append("<td></td>" + cell(equated(equations.remainder(start, bundle)), 3))
-            rows.append("<td></td>" + cell(equated(equations.total(start, bundle)), 3, GRADIENT))
+                closing.insert(0, (equations.remainder(start, bundle), INK))
             if equations.lr and not start.sources:
-                rows.append("<td></td>" + cell(equated(equations.update(start)), 3))
+                closing.append((equations.update(start), INK))
+            rows += ["<td></td>" + cell(equated(sides), 3, colour) for sides, colour in closing]
         return rows

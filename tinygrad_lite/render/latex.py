@@ -14,8 +14,8 @@ SPELLINGS = {
     **{sign: rf"\texttt{{{sign}}}" for sign in "\"'`"},
     "\\": r"\backslash ", "^": r"\hat{\ }", "~": r"{\sim}", " ": r"\ ", "-": r"\text{-}",
     "∂": r"\partial ", "∇": r"\nabla ", "′": "{}'", "…": r"\ldots ", "−": "{-}", "×": r"{\times}",
-    "≤": r"\le ", "≥": r"\ge ", "≠": r"\ne ", "←": r"\gets ", "ℓ": r"\ell ", "∞": r"\infty ", "·": r"{\cdot}",
-    "→": r"\to ",
+    "≤": r"\le ", "≥": r"\ge ", "≠": r"\ne ", "←": r"\gets ", "ℓ": r"\ell ", "∞": r"\infty ",
+    "·": r"{\cdot}", "→": r"\to ",
 }  # fmt: skip
 ACCENTS = {
     "\u0300": "grave", "\u0301": "acute", "\u0302": "hat", "\u0303": "tilde", "\u0304": "bar",

@@ -28,3 +28,8 @@ def size_of(source: str) -> tuple[float, float]:
     """The width and the height of a drawing, in points."""
     _, _, width, height = render(source, "plain").partition(b"\n")[0].split()
     return 72 * float(width), 72 * float(height)
+
+
+def inline_svg(source: str) -> str:
+    svg = render(source, "svg").decode()
+    return svg[svg.index("<svg") :]

@@ -26,12 +26,19 @@ def line(*texts: Text) -> str:
     written = [_font(x, text) if isinstance(x, str) else _matrix(x, text) for x, text in parts]
     if all(isinstance(piece, str) for piece, _ in parts):
         return "".join(written)
-    return table(["".join(f"<td>{cell}</td>" for cell in written)], padding=0)
+    return table(["".join(f"<td>{cell}</td>" for cell in written)], padding=2)
 
 
 def table(rows: list[str], padding: int = 1) -> str:
     cells = "".join(f"<tr>{row}</tr>" for row in rows)
     return f'<table border="0" cellspacing="0" cellpadding="{padding}">{cells}</table>'
+
+
+def padded(content: str, width: int, height: int) -> str:
+    """A table in the top left corner of a box of this size."""
+    row = f'<td>{content}</td><td width="1"></td>'
+    box = f'<td width="{width + 2}" height="{height}" valign="top">{table([row], 0)}</td>'
+    return table([box], 0)
 
 
 def label(lines: list[str], padding: int = 1) -> str:
@@ -49,6 +56,6 @@ def _matrix(cells: list[list[str]], style: Text) -> str:
     rows = [
         "".join(f'<td align="right">{_font(f" {x} ", style)}</td>' for x in row) for row in cells
     ]
-    bracket = f'<td rowspan="{len(rows)}" border="1" color="{style.colour}" width="4" sides="TB{{}}"></td>'
-    rows[0] = bracket.format("L") + rows[0] + bracket.format("R")
+    edge = f'<td rowspan="{len(rows)}" border="1" color="{style.colour}" width="4" sides='
+    rows[0] = f'{edge}"TBL"></td>{rows[0]}{edge}"TBR"></td>'
     return table(rows)

@@ -62,49 +62,35 @@ class Modules(Diagram):
         return norms
 
     def bar(self, size: float, colour: str) -> str:
-        logs = [
-            math.log10(x) for each in self.norms.values() for x in each.values() if 0 < x < math.inf
-        ]
-        low, high = min(logs, default=0), max(logs, default=0)
+        sizes = [x for each in self.norms.values() for x in each.values() if 0 < x < math.inf]
+        low, high = math.log10(min(sizes, default=1)), math.log10(max(sizes, default=1))
         fraction = 1 - (high - math.log10(size)) / max(high - low + 0.5, 3) if size else 0
-        room = BAR * 2 // 3 if self.direction == "LR" else BAR
-        length = round(room * min(1, fraction)) + 1
-        cells = f'<td width="{length}" height="9" bgcolor="{colour}"></td><td width="{room + 2 - length}"></td>'
-        return markup.table([cells], 0).replace(
-            "<table", f'<table fixedsize="true" width="{room + 2}" height="9"'
-        )
+        length = round(BAR * min(1, fraction)) + 1
+        filled = f'<td width="{length}" height="9" bgcolor="{colour}"></td>'
+        bar = markup.table([f'{filled}<td width="{BAR + 2 - length}"></td>'], 0)
+        return bar.replace("<table", f'<table fixedsize="true" width="{BAR + 2}" height="9"')
 
     def node_label(self, vertex: Vertex, value_colour: str, gradient_colour: str) -> str:
-        text, say, is_across = self.text, self.write.say, self.direction == "LR"
-        title, shape = self.title(vertex), self.write.shape(vertex.data.shape)
+        """A row of columns that line up from box to box, or the same cells one above the other."""
+        text, title = self.text, self.title(vertex)
         if vertex is self.graph.output:
             value = f"{vertex.symbol} = {self.write.number(vertex.data.item())}"
             names = [line(text(title, bold=True))] * (title != vertex.symbol and not self.level)
             return label([*names, line(text(value, value_colour))])
-        titles = title.split(": ") if is_across else [title]
-        cells = [line(text(one, bold=True)) for one in titles]
+        cells = [(170, line(text(title, bold=True)))]
         if not self.level:
-            cells.append(line(text(shape or self.equations.value(vertex), value_colour, 14)))
-        widths = [150, 100][: len(cells)]
+            shape = self.write.shape(vertex.data.shape) or self.equations.value(vertex)
+            cells.append((100, line(text(shape, value_colour, 14))))
         for kind in ("output", "parameters"):
-            size = self.norms[vertex].get(kind)
-            if size is not None and not (
-                self.level and kind == "output" and len(self.norms[vertex]) > 1
-            ):
-                name, number = (
-                    text(say(kind) + " ", MUTED, 13),
-                    text(self.equations.size(size), gradient_colour, 14),
-                )
-                cells += [line(name), line(number)] if is_across else [line(name, number)]
-                cells += [] if self.equations.blank else [self.bar(size, gradient_colour)]
-            elif not is_across:
-                cells += [" ", " "]
-            widths += [150, BAR + 6]
-        if is_across:
-            return label(cells)
-        row = "".join(
-            f'<td width="{w}" align="left">{x}</td>' for w, x in zip(widths, cells, strict=False)
-        )
+            size, written, bar = self.norms[vertex].get(kind), " ", " "
+            if size is not None:
+                number = text(self.equations.size(size), gradient_colour, 14)
+                written = line(text(self.write.say(kind) + " ", MUTED, 13), number)
+                bar = " " if self.equations.blank else self.bar(size, gradient_colour)
+            cells += [(90 + 8 * len(kind), written), (BAR + 6, bar)]
+        if self.direction == "LR":
+            return label([cell for _, cell in cells])
+        row = "".join(f'<td width="{width}" align="left">{cell}</td>' for width, cell in cells)
         return f"<{markup.table([row])}>"
 
     def steps(self) -> list[Step]:

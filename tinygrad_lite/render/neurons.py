@@ -3,359 +3,210 @@
 from __future__ import annotations
 
 import itertools
-from dataclasses import dataclass, field
 from typing import Any
 
 import graphviz
 import numpy as np
 
+from tinygrad_lite.chain.graph import Vertex
 from tinygrad_lite.chain.naming import indexed
-from tinygrad_lite.chain.network import Group, Input, Network
-from tinygrad_lite.chain.wiring import Wiring
+from tinygrad_lite.chain.network import Input
+from tinygrad_lite.chain.paths import Bundle
+from tinygrad_lite.chain.units import Connection, Unit, Units
 from tinygrad_lite.core import Array, Node
-from tinygrad_lite.core.graph import backpropagate, topological_order
-from tinygrad_lite.core.masks import MaskedPass
 from tinygrad_lite.render import markup
 from tinygrad_lite.render.equations import Equations
 from tinygrad_lite.render.figure import Figure, Frame, Step
-from tinygrad_lite.render.markup import INK, LINE, MUTED, label, line
-from tinygrad_lite.render.placement import clear_spot
+from tinygrad_lite.render.markup import INK, LINE, MUTED, Text, label, line
+from tinygrad_lite.render.placement import Box, clear_spot
 
-MOST_UNITS, UNITS_ON_A_SLIDE = 5, 3  # in a column. With one more, all are drawn.
-MOST_NAMED, MOST_LABELLED = 6, 16  # lines between two columns
-DIAMETER, ROW = 96, 112  # points
-LIT = markup.PATH_COLOURS[0]
-
-
-@dataclass(eq=False)
-class Unit:
-    group: Group
-    flat: int
-    id: str = ""
-    place: complex = 0j
-    biases: list[str] = field(default_factory=list)
-    lit: bool = False
-
-
-@dataclass(eq=False)
-class Line:
-    source: Unit
-    target: Unit
-    carried: float
-    weight: tuple[Input, int] | None = None  # None on the way to the loss
-    id: str = ""
-    lit: bool = False
+MOST_NAMED, MOST_LABELLED = 6, 12  # lines between two columns
+DIAMETER, ROW, PITCH = 112, 126, 310  # points
+LIT, FAINT = markup.PATH_COLOURS[0], "#b4bac3"
 
 
 class Neurons(Figure):
-    """`tensors` has the equations of the layers. Those of the caption may be about one element."""
+    """`layers` has the equations of the tensors. Those of the caption may be about one element."""
 
     levels, path_colours = 2, ()
 
     def __init__(
-        self,
-        network: Network,
-        tensors: Equations,
-        targets: dict[Node, Any],
-        sample: int,
-        *args: Any,
-    ) -> None:
-        super().__init__(*args)
-        self.network, self.tensors, self.targets, self.sample = network, tensors, targets, sample
-        self.vertices = {vertex.node: vertex for vertex in tensors.graph.vertices}
-        root, self.samples = network.root, 1
-        self.gradients = backpropagate(
-            topological_order(root), np.ones_like(root.out)[()], MaskedPass()
-        )
-
-        self.flats: dict[Group, dict[int, None]] = {group: {} for group in network.groups}
-        wanted: dict[Group, list[int]] = {group: [] for group in network.groups}
-        for group in network.groups:
-            for source, signal, weight in group.products:
-                self._survey(group, source, signal, weight, wanted)
-        self.units: dict[tuple[Group, int], Unit] = {}
-        self.elided: list[tuple[complex, int]] = []
-        self._arrange(wanted)
-        self.lines = [line for unit in self.units.values() for line in self._lines_into(unit)]
-        self._add_loss()
-        for number, one in enumerate(self.lines):
-            one.id, one.lit = f"e{number}", one.lit or one.source.lit
-            one.target.lit |= one.lit
-
-    def _inputs(self, signal: Input, weight: Input, flat: int) -> tuple[Array, Array]:
-        """The elements of an input and of a weight that are multiplied for one unit."""
-        product = signal.user
-        if product.op.elementwise:
-            return np.zeros((2, 1), int)  # type: ignore[return-value]
-        lines = dict(Wiring(product.op, product.args, product.params, product.out).summands(flat))
-        return lines[signal.at], lines[weight.at]
-
-    def _survey(
-        self, group: Group, source: Group, signal: Input, weight: Input, wanted: Any
-    ) -> None:
-        """Find the elements that belong to the sample, and those that `wrt` is about."""
-        width = (
-            1
-            if weight.numbers.ndim < 2
-            else weight.numbers.size // len(self._inputs(signal, weight, 0)[0])
-        )
-        self.samples = max(self.samples, samples := group.numbers.size // width)
-        if not (isinstance(self.sample, (int, np.integer)) and 0 <= self.sample < samples):
-            raise ValueError(
-                f"sample is a row of the batch, from 0 to {samples - 1}, not {self.sample!r}"
-            )
-        ids = np.arange(group.numbers.size)
-        flats = (
-            ids[self.sample :: samples] if weight.at == 0 else ids[self.sample * width :][:width]
-        )
-        self.flats[group] |= dict.fromkeys(flats.tolist())
-        self.flats[source] |= dict.fromkeys(self._inputs(signal, weight, flats[0])[0].tolist())
-        leaf = weight.origin()[0].node
-        if self.targets.get(leaf) is not None:  # type: ignore[arg-type]
-            marks = weight.moved(self.targets[leaf])  # type: ignore[index]
-            for flat in flats.tolist():
-                inputs, weights = self._inputs(signal, weight, flat)
-                if (chosen := inputs[marks.flat[weights]]).size:
-                    wanted[group].append(flat)
-                    wanted[source] += chosen.tolist()
-
-    def _is_asked(self, node: Node | None, flat: int) -> bool:
-        return node in self.targets and (
-            self.targets[node] is None or self.targets[node].flat[flat]
-        )
-
-    def _arrange(self, wanted: dict[Group, list[int]]) -> None:
-        """Choose the units of each column, and place them."""
-        most = UNITS_ON_A_SLIDE if self.slide else MOST_UNITS
-        groups = sorted(self.network.groups, key=lambda group: group.column)
-        columns = []
-        for _, members in itertools.groupby(groups, lambda group: group.column):
-            units = [Unit(group, flat) for group in members for flat in self.flats[group]]
-            for unit in units:
-                asked = [
-                    (unit.group.node, unit.flat),
-                    (unit.group.total, unit.flat),
-                    *((x.node, at) for x, at in self._biases(unit)),
-                ]
-                unit.lit = any(itertools.starmap(self._is_asked, asked))
-            first = [unit for unit in units if unit.lit or unit.flat in wanted[unit.group]]
-            kept = set(
-                list(dict.fromkeys([*first[: most - 1], units[-1], *units]))[
-                    : most + (len(units) == most + 1)
-                ]
-            )
-            rows: list[Any] = []
-            for is_kept, run in itertools.groupby(units, kept.__contains__):
-                rows += run if is_kept else [len(list(run))]
-            columns.append(rows)
-        tallest = max(map(len, columns))
-        self.pitch = (
-            max(230, 62 * tallest) if not self.slide else max(190, min(300, 820 / len(columns)))
-        )
-        for column, rows in enumerate(columns):
-            heights = [ROW if isinstance(row, Unit) else ROW / 3 for row in rows]
-            tops = sum(heights) / 2 - np.cumsum([0, *heights[:-1]])
-            for row, top, height in zip(rows, tops, heights, strict=True):
-                place = complex(column * self.pitch, top - height / 2)
+        self, equations: Equations, bundles: dict[Vertex, Bundle], slide: bool,
+        layers: Equations, shown: Units,
+    ) -> None:  # fmt: skip
+        super().__init__(equations, bundles, slide)
+        self.layers, self.shown, self.root = layers, shown, shown.network.root
+        self.vertices: dict[Node | None, Vertex] = {x.node: x for x in layers.graph.vertices}
+        self.unit_ids = {unit: f"n{number}" for number, unit in enumerate(shown.units)}
+        self.line_ids = {one: f"e{number}" for number, one in enumerate(shown.connections)}
+        self.places: dict[Unit, complex] = {}
+        self.gaps: list[tuple[complex, int]] = []
+        tallest = max(map(len, shown.columns))
+        pitch, x = max(PITCH, 0 if slide else 75 * tallest), 0.0
+        row_height = ROW if tallest > 2 else 1.4 * ROW  # two crossing lines need it for weights
+        for column in shown.columns:
+            heights = [row_height if isinstance(row, Unit) else ROW / 4 for row in column]
+            for row, y in zip(column, np.cumsum(heights) - np.divide(heights, 2), strict=True):
+                place = complex(x, sum(heights) / 2 - y)
                 if isinstance(row, Unit):
-                    row.id, row.place = f"n{len(self.units)}", place
-                    self.units[row.group, row.flat] = row
+                    self.places[row] = place
                 else:
-                    self.elided.append((place, row))
-
-    def _biases(self, unit: Unit) -> list[tuple[Input, int]]:
-        if not unit.group.total:
-            return []
-        shape = unit.group.total.out.shape
-        ids = (
-            np.broadcast_to(np.arange(x.numbers.size).reshape(x.numbers.shape), shape)
-            for x in unit.group.biases
-        )
-        return [x.origin(at.flat[unit.flat]) for x, at in zip(unit.group.biases, ids, strict=True)]
-
-    def _lines_into(self, unit: Unit) -> list[Line]:
-        lines = []
-        for source, signal, weight in unit.group.products:
-            delta = np.ravel(self.gradients[signal.user])[unit.flat]
-            for flat, at in zip(*self._inputs(signal, weight, unit.flat), strict=True):
-                if start := self.units.get((source, flat)):
-                    leaf, element = weight.origin(at)
-                    carried = abs(delta * weight.numbers.flat[at])
-                    lines.append(
-                        Line(
-                            start,
-                            unit,
-                            carried,
-                            (leaf, element),
-                            lit=self._is_asked(leaf.node, element),
-                        )
-                    )
-        return lines
-
-    def _add_loss(self) -> None:
-        root, feeding = (
-            self.network.root,
-            {x for g in self.network.groups for x, _, _ in g.products},
-        )
-        ends = [unit for unit in self.units.values() if unit.group not in feeding]
-        if not any(unit.group.node is root for unit in ends):
-            right = max(unit.place.real for unit in ends) + self.pitch * 0.7
-            loss = Unit(Group(root.out, root), 0, f"n{len(self.units)}", complex(right, 0))
-            self.units[loss.group, 0] = loss
-            self.lines += [
-                Line(unit, loss, abs(self._gradient(unit.group.node, unit.flat) or 0))
-                for unit in ends
-            ]
-
-    def _gradient(self, node: Node | None, flat: int) -> Any:
-        return np.ravel(self.gradients[node])[flat] if node in self.gradients else None
-
-    def _symbol(self, node: Node | None, numbers: Array, flat: int, letter: str) -> str:
-        if node in self.vertices:
-            symbol: str | None = self.vertices[node].symbol
-        else:
-            symbol = self.tensors.graph.names.constant(node, numbers, letter)
-        return (
-            indexed(symbol, flat, numbers.shape if node is not self.network.root else ())
-            if symbol
-            else ""
-        )
-
-    def _given(self, operand: Input, flat: int, letter: str, named: bool) -> str:
-        """w₁ = 0.15"""
-        symbol = self._symbol(operand.node, operand.numbers, flat, letter) if named else ""
-        return self.write.equated(
-            [symbol] * bool(symbol) + [self.write.given(operand.numbers.flat[flat])]
-        )
+                    self.gaps.append((place, row))
+            is_last = shown.connections[-1].weight is None and column is shown.columns[-2]
+            x += 170 if is_last else pitch  # the lines to the loss need no room for weights
 
     def notes(self) -> list[str]:
-        say = self.write.say
-        notes = [say("Purple: the gradient of {}. On lines: weights.", self.graph.output.symbol)]
-        if self.samples > 1:
-            notes[0] += "  " + say(
-                "The units show sample {} of {}, counting from 0.", self.sample, self.samples
-            )
-        if not self.network.is_whole:
+        say, shown = self.write.say, self.shown
+        notes = [say("Purple: the gradient of {}.", self.graph.output.symbol)]
+        notes[0] += " " + say("On lines: weights.")
+        if shown.samples > 1:
+            sample = "The units show sample {} of {}, counting from 0."
+            notes[0] += " " + say(sample, shown.sample, shown.samples)
+        if not shown.network.is_whole:
             notes.append(say("Inputs other than weighted ones and biases are not drawn."))
         return super().notes() + notes
 
-    def _paths(self) -> list[str]:
-        rows = super()._paths()
+    def worked_paths(self) -> list[str]:
+        rows = super().worked_paths()
         return rows[-1 - bool(self.equations.lr) :] if self.level else rows
+
+    def carried(self) -> dict[str, Any]:
+        sizes = {}
+        for one, id in self.line_ids.items():
+            if one.weight:
+                gradient = self._gradient(one.weight[0].user, one.target.flat)
+                sizes[id] = abs(gradient * self._operand(*one.weight))
+            else:
+                sizes[id] = abs(self._gradient(one.source.group.node, one.source.flat))
+        return sizes
+
+    def _gradient(self, node: Node | None, flat: int) -> Array:
+        return np.ravel(self.layers.graph.gradients[node])[flat] if node else 0.0
+
+    def _operand(self, operand: Input, flat: int) -> Array:
+        return np.ravel(self.layers.graph.operand(*operand))[flat]
+
+    def _symbol(self, operand: Input | None, node: Node | None, flat: int, letter: str) -> str:
+        if vertex := self.vertices.get(node):
+            return indexed(vertex.symbol, flat, () if node is self.root else vertex.data.shape)
+        assert operand  # only an input or a weight can be a constant
+        numbers = self.layers.graph.operand(*operand)
+        symbol = self.layers.graph.names.constant(node, numbers, letter)
+        return indexed(symbol, flat, np.shape(numbers)) if symbol else ""
 
     def draw(self, dot: graphviz.Digraph, frame: Frame) -> None:
         dot.attr(layout="neato", splines="line", outputorder="edgesfirst", inputscale="72")
-        for unit in self.units.values():
+        for unit in self.shown.units:
             self._add_unit(dot, unit, frame)
-        for number, (place, count) in enumerate(self.elided):
-            text = line(self.text("⋮ " + self.write.count(count, "more unit"), MUTED, 13))
-            _add_label(dot, f"gap{number}", label([text]), place)
-        widths = self.weights({one: one.carried for one in self.lines})
-        for one in sorted(self.lines, key=lambda one: one.lit):  # so that lit ones lie on top
-            is_lit = one.lit and frame.lit
-            colour = LIT if is_lit else INK if one.id in frame.current else "#b4bac3"
-            width = max(widths[one], 1.5 * is_lit)
+        for one in sorted(self.line_ids, key=lambda one: one.lit):  # so that lit ones lie on top
+            id, is_lit = self.line_ids[one], one.lit and frame.lit
             dot.edge(
-                one.source.id,
-                one.target.id,
-                id=one.id,
-                color=colour,
-                penwidth=f"{width:.2f}",
-                arrowhead="none",
-            )
-        self._add_weights(dot, frame)
+                self.unit_ids[one.source], self.unit_ids[one.target], id=id, arrowhead="none",
+                color=LIT if is_lit else INK if id in frame.current else FAINT,
+                penwidth=f"{max(self.widths[id], 1.5 * is_lit):.2f}",
+            )  # fmt: skip
+        labels = [
+            (f"gap{number}", self.text("⋮ " + self.write.count(count, "more unit"), MUTED, 13), at)
+            for number, (at, count) in enumerate(self.gaps)
+        ]
+        taken = [(place, _size(text)) for _, text, place in labels]
+        taken += [(place, complex(DIAMETER, 0.8 * DIAMETER)) for place in self.places.values()]
+        for id, text, place in labels + self._weights(taken):
+            style = {"shape": "plain", "style": "filled", "fillcolor": "white"}
+            dot.node(id, label([line(text)], 2), id=id, pos=_pinned(place), **style)
 
     def _add_unit(self, dot: graphviz.Digraph, unit: Unit, frame: Frame) -> None:
-        group, text, (value_colour, gradient_colour) = (
-            unit.group,
-            self.text,
-            self.colours(unit.id, frame),
-        )
-        symbol = self._symbol(group.node, group.numbers, unit.flat, "X")
-        number = np.asarray(group.numbers).flat[unit.flat]
-        is_given = not (group.node and group.node.inputs)
-        texts = [text(symbol, bold=True)] * bool(symbol)
-        texts.append(
-            text((self.write.given if is_given else self.write.number)(number), value_colour)
-        )
-        if group.node in self.gradients and group.node is not self.network.root:
-            texts.append(
-                text(
-                    self.equations.size(self._gradient(group.node, unit.flat)), gradient_colour, 14
-                )
-            )
-        if biases := [self._given(*bias, "B", False) for bias in self._biases(unit)]:
-            texts.append(text(f"b = {self.write.summed(biases)}", MUTED, 12))
-        fill = (
-            markup.OUTPUT_FILL
-            if group.node is self.network.root
-            else "white"
-            if is_given
-            else markup.COMPUTED_FILL
-        )
-        is_lit = unit.lit and frame.lit
+        id, group, node, write = self.unit_ids[unit], unit.group, unit.group.node, self.write
+        value_colour, gradient_colour = self.colours(id, frame)
+        if vertex := self.vertices.get(node):
+            number = np.ravel(vertex.data)[unit.flat]
+        elif group.entry:
+            number = self._operand(group.entry, unit.flat)
+        is_given = not (vertex and vertex.sources)
+        texts = [
+            self.text(self._symbol(group.entry, node, unit.flat, "X"), bold=True),
+            self.text(write.array(number, is_given), value_colour),
+        ]
+        if vertex and node is not self.root:
+            gradient = self.equations.size(self._gradient(node, unit.flat))
+            texts.append(self.text(gradient, gradient_colour, 14))
+        if biases := [write.given(self._operand(*bias)) for bias in unit.biases()]:
+            texts.append(self.text(f"b = {write.summed(biases)}", MUTED, 13))
+        fill = "white" if is_given else markup.COMPUTED_FILL
+        if id in frame.current or node is self.root:
+            fill = markup.CURRENT_FILL if id in frame.current else markup.OUTPUT_FILL
         dot.node(
-            unit.id, label(list(map(line, texts)), 0), id=unit.id, pos=_pinned(unit.place),
-            shape="circle", fixedsize="shape", width=f"{DIAMETER / 72:.3f}", style="filled",
-            fillcolor=markup.CURRENT_FILL if unit.id in frame.current else fill,
-            color=LIT if is_lit else LINE, penwidth="2",
+            id, label([line(text) for text in texts if text.text], 0), id=id,
+            pos=_pinned(self.places[unit]), shape="circle", fixedsize="shape",
+            width=f"{DIAMETER / 72:.3f}", style="filled", fillcolor=fill, penwidth="2",
+            color=LIT if unit.lit and frame.lit else LINE,
         )  # fmt: skip
 
-    def _add_weights(self, dot: graphviz.Digraph, frame: Frame) -> None:
-        """Each weight stands on its line, where no other line or label is. A crowd has none."""
-        segments = {one: (one.source.place, one.target.place) for one in self.lines}
-        taken = [(unit.place, complex(DIAMETER, DIAMETER) * 0.85) for unit in self.units.values()]
-        weighted = [one for one in self.lines if one.weight]
-        for one in sorted(
-            weighted, key=lambda one: not self._is_asked(one.weight[0].node, one.weight[1])
-        ):  # type: ignore[index]
-            (operand, flat), column = one.weight, one.target.group.column  # type: ignore[misc]
-            crowd = sum(other.target.group.column == column for other in weighted)
-            is_asked = (
-                self._is_asked(operand.node, flat)
-                and operand.numbers.size == 1
-                or (
-                    self.targets.get(operand.node) is not None
-                    and self._is_asked(operand.node, flat)
-                )
-            )
-            if crowd > MOST_LABELLED and not is_asked:
-                continue
-            words = self._given(
-                operand, flat, "W", is_asked or (crowd <= MOST_NAMED and not operand.numbers.shape)
-            )
-            text = self.text(words, LIT if is_asked else INK, 13, bold=is_asked)
-            size = complex(0.56 * text.size * len(words) + 4, 1.25 * text.size)
-            others = [segment for other, segment in segments.items() if other is not one]
-            taken.append((clear_spot(segments[one], size, others, taken), size))
-            _add_label(dot, f"{one.id}w", label([line(text)], 0), taken[-1][0])
+    def _weights(self, taken: list[Box]) -> list[tuple[str, Text, complex]]:
+        """Each stands on its line. Where some would cover text, only `wrt`'s are shown."""
+        lines = {one: (self.places[one.source], self.places[one.target]) for one in self.line_ids}
+        weighted, labels = [one for one in lines if one.weight], []
+        for _, run in itertools.groupby(weighted, lambda one: one.target.group.column):
+            crowd, placed, all_fit = sorted(run, key=lambda one: not self._is_chosen(one)), [], True
+            for one in crowd:
+                text = self._weight(one, len(crowd) <= MOST_NAMED)
+                others = [segment for other, segment in lines.items() if other is not one]
+                spot, is_clear = clear_spot(lines[one], _size(text), others, taken)
+                placed.append((f"{self.line_ids[one]}w", text, spot))
+                taken.append((spot, _size(text)))
+                all_fit &= is_clear or text.bold
+            is_readable = all_fit and len(crowd) <= MOST_LABELLED
+            labels += [one for one in placed if is_readable or one[1].bold]
+        return labels
+
+    def _is_chosen(self, one: Connection) -> bool:
+        """Is its weight asked about by itself, and not as a part of a whole matrix?"""
+        if not one.weight:
+            return False
+        leaf, flat = one.weight[0].origin(one.weight[1])
+        is_single = leaf.numbers.size == 1 or self.shown.targets.get(leaf.node) is not None
+        return is_single and self.shown.is_asked(leaf.node, flat)
+
+    def _weight(self, one: Connection, has_room: bool) -> Text:
+        """w₁ = 0.15, or just the number."""
+        assert one.weight
+        (leaf, flat), is_chosen = one.weight[0].origin(one.weight[1]), self._is_chosen(one)
+        sides = [self.write.given(self._operand(leaf, flat))]
+        if is_chosen or (has_room and not leaf.numbers.shape):
+            sides.insert(0, self._symbol(leaf, leaf.node, flat, "W"))
+        words = self.write.equated(list(filter(None, sides)))
+        return self.text(words, LIT if is_chosen else INK, 14, bold=is_chosen)
 
     def steps(self) -> list[Step]:
         forward, backward = [], []
-        for group, members in itertools.groupby(self.units.values(), lambda unit: unit.group):
-            ids, vertex = [unit.id for unit in members], self.vertices.get(group.node)  # type: ignore[arg-type]
+        for group, members in itertools.groupby(self.shown.units, lambda unit: unit.group):
+            ids, vertex = [self.unit_ids[unit] for unit in members], self.vertices.get(group.node)
             if vertex and vertex.sources:
-                into = [one.id for one in self.lines if one.target.group is group]
-                forward.append(Step(True, ids, into, [self.tensors.forward(vertex)]))
+                into = [id for one, id in self.line_ids.items() if one.target.group is group]
+                forward.append(Step(True, ids, into, [self.layers.forward(vertex)]))
             if vertex:
-                onward = [one.id for one in self.lines if one.source.group is group]
-                backward.append(
-                    Step(False, ids, onward, [self.write.equated(self.tensors.backward(vertex))])
-                )
+                onward = [id for one, id in self.line_ids.items() if one.source.group is group]
+                equation = self.write.equated(self.layers.backward(vertex))
+                backward.append(Step(False, ids, onward, [equation]))
         return forward + backward[::-1]
 
-    def panels(self, max_paths: int) -> dict[str, Any]:
-        return {
-            id: {"heading": self.write.say("Backward pass"), "paths": [], "lines": step.lines}
-            for step in self.steps()
-            for id in step.nodes
-            if not step.is_forward
+    def subjects(self) -> dict[str, tuple[Equations, Vertex]]:
+        nodes = {id: unit.group.node for unit, id in self.unit_ids.items()}
+        for one, id in self.line_ids.items():
+            nodes[f"{id}w"] = one.weight[0].origin()[0].node if one.weight else None
+        found = {
+            id: (self.layers, self.vertices[x]) for id, x in nodes.items() if x in self.vertices
         }
+        chosen = [f"{id}w" for one, id in self.line_ids.items() if self._is_chosen(one)]
+        if len(self.bundles) == 1 and self.equations.graph is not self.layers.graph:
+            found[next(iter(chosen), "wrt")] = self.equations, next(iter(self.bundles))
+        return found
+
+
+def _size(text: Text) -> complex:
+    """About the room that it takes."""
+    return complex(0.54 * text.size * len(text.text) + 4, 1.2 * text.size + 4)
 
 
 def _pinned(place: complex) -> str:
     return f"{place.real:.1f},{place.imag:.1f}!"
-
-
-def _add_label(dot: graphviz.Digraph, name: str, text: str, place: complex) -> None:
-    dot.node(name, text, pos=_pinned(place), shape="plain", style="filled", fillcolor="white")

@@ -54,7 +54,7 @@ class Notation:
         )
 
     def count(self, count: int, noun: str) -> str:
-        """Exact up to 70 digits. Python refuses to print a very long integer, and nobody reads it."""
+        """Exact up to 70 digits. Python refuses to print a very long integer."""
         if count < 10**70:
             number = self.words(f"{count:,}")
         else:
@@ -97,9 +97,8 @@ class Notation:
     def _spelled(self, digits: str) -> str:
         mantissa, _, exponent = digits.partition("e")
         if exponent:
-            digits = (
-                f"{float(digits):.0f}" if 0 < int(exponent) < 6 else f"{mantissa}e{int(exponent)}"
-            )
+            is_short = 0 < int(exponent) < 6
+            digits = f"{float(digits):.0f}" if is_short else f"{mantissa}e{int(exponent)}"
         return digits.replace("-", "−").replace("inf", "∞").replace("nan", "NaN")
 
     def _typed(self, value: Array, more: int = 0) -> str:
@@ -120,11 +119,9 @@ class Notation:
         if not np.ndim(numbers):
             return write(numbers)
         cells = [list(map(write, row)) for row in np.atleast_2d(numbers)]
-        return (
-            self.matrix(cells)
-            if numbers.ndim == 2
-            else self.square_bracket.format(self.comma.join(cells[0]))
-        )
+        if numbers.ndim == 2:
+            return self.matrix(cells)
+        return self.square_bracket.format(self.comma.join(cells[0]))
 
     def matrix(self, cells: list[list[str]]) -> str:
         return START + ROW.join(map(CELL.join, cells)) + END
@@ -132,8 +129,8 @@ class Notation:
     def worked(self, products: list[list[Any]], result: float, givens: int = 0) -> list[str]:
         """The last two sides of 0.462 × 0.393 − 0.462 = −0.28. None is for factors left out.
 
-        They hold as a student would check them. Where rounding spoils the result, the numbers get
-        more digits; where it spoils just the last digit, they get ≈. The first few may be `givens`.
+        They hold as a student would check them. Where the terms of a sum cancel, they get more
+        digits. Where rounding still shows in the result, it gets ≈. The first few may be `givens`.
         """
         shown, unit = float(self._digits(result)), 10.0 ** -(self.decimals or 0)
         if self.decimals is None:
@@ -150,7 +147,7 @@ class Notation:
             return abs(sum(math.prod(float(x or "nan") for x in p) for p in rounded(more)) - shown)
 
         more = 0
-        if self.decimals is None and miss(0) > 1.5 * unit:
+        if self.decimals is None and products[1:] and miss(0) > 1.5 * unit:
             more = next((more for more in range(1, 6) if miss(more) <= unit / 2), 0)
         sign = ROUGHLY if miss(more) > unit * 0.500001 else ""
         return [self.summed(list(map(self._multiplied, rounded(more)))), sign + self.number(result)]

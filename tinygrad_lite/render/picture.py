@@ -2,34 +2,45 @@
 
 from __future__ import annotations
 
+import base64
 import copy
+import itertools
 import os
 import pathlib
 import re
-from functools import cached_property
+from collections.abc import Callable
+from functools import cached_property, partial
 from typing import Any
 
+from tinygrad_lite.chain.formulas import Formulas
+from tinygrad_lite.chain.graph import Vertex
+from tinygrad_lite.chain.live import Fixed, Live, is_function, run_once
 from tinygrad_lite.chain.modules import outline
 from tinygrad_lite.chain.network import Network
+from tinygrad_lite.chain.paths import Bundle
 from tinygrad_lite.chain.question import Question
+from tinygrad_lite.chain.units import Units
 from tinygrad_lite.core import Value
 from tinygrad_lite.render.dot import Diagram, Paths
 from tinygrad_lite.render.equations import Equations
 from tinygrad_lite.render.figure import Figure
-from tinygrad_lite.render.layout import render
+from tinygrad_lite.render.layout import inline_svg, render
 from tinygrad_lite.render.modules import Modules
 from tinygrad_lite.render.neurons import Neurons
 from tinygrad_lite.render.notation import Notation
-from tinygrad_lite.render.page import page
+from tinygrad_lite.render.page import LiveNotation, Page, fixed_page, live_page
 
 FORMATS = ("svg", "png", "pdf", "dot", "html")
 STYLES = ("graph", "paths", "neurons", "modules")
 MOST_WORKED = 6  # Values whose paths are worked out below the graph
 MOST_BOXES, BOXES_ON_A_SLIDE = 40, 14  # before style="modules" looks for larger Modules
+MOST_UNITS, UNITS_ON_A_SLIDE = 5, 3  # of a layer, in style="neurons"
+FITTED = "max-width: 100%; height: auto"
+FINISHED = "a finished graph was drawn. For a live page, give tg.draw a function that computes it."
 
 
 def draw(
-    output: Value,
+    output: Value | Callable[[], Value],
     wrt: Any = None,
     *,
     names: Any = None,
@@ -51,7 +62,7 @@ def draw(
 ) -> Picture:
     """A picture of the graph behind `output`, with the paths from `wrt` in colour.
 
-    The arguments up to `language` are those of `explain`.
+    The arguments up to `language` are those of `explain`. A function gives a live page.
 
     style      "graph"; "paths", for nothing but those from `wrt`; "neurons"; or "modules"
     slide      lay it out for 16:9, with less detail if that makes the text large enough
@@ -70,42 +81,54 @@ def draw(
         raise ValueError(
             "style='paths' shows the paths from one Value or a few. Give them as wrt=."
         )
-    notation, question = (
-        Notation(digits, decimals, language),
-        Question("draw", output, wrt, names, grad),
-    )
+    function: Any = output if is_function(output) else None
+    output = run_once(function) if function else output
 
-    def worked(formulas: Any, paths: bool = True) -> tuple[Any, ...]:
-        equations = Equations(formulas, notation, blank, 56, lr)
-        return (
-            equations,
-            equations.bundles(formulas.graph.wrt[: MOST_WORKED * paths], max_paths),
-            slide,
-        )
+    def figure_for(question: Question, notation: Notation) -> Figure:
+        def worked(formulas: Formulas) -> tuple[Equations, dict[Vertex, Bundle], bool]:
+            equations = Equations(formulas, notation, blank, 56, lr)
+            return equations, equations.bundles(formulas.graph.wrt[:MOST_WORKED], max_paths), slide
 
-    figure: Figure
-    if style == "neurons":
-        network = Network(question.order, question.names)
-        tensors = question.around(network.units())
-        asked = question.scalars(tensors, False) if question.is_about_elements else tensors
-        figure = Neurons(
-            network, worked(tensors, False)[0], question.targets, sample, *worked(asked)
-        )
-    elif style == "modules":
-        calls = outline(question.order, max_nodes or (BOXES_ON_A_SLIDE if slide else MOST_BOXES))
-        figure = Modules(calls, *worked(question.tensors(set(calls), True)), max_nodes, direction)
-    else:
+        if style == "neurons":
+            network = Network(question.order, question.names)
+            layers = question.around(network.results())
+            asked = question.scalars(layers, False) if question.is_about_elements else layers
+            units = Units(
+                network, question.targets, sample, UNITS_ON_A_SLIDE if slide else MOST_UNITS
+            )
+            return Neurons(*worked(asked), Equations(layers, notation, blank, 56, lr), units)
+        if style == "modules":
+            calls = outline(
+                question.order, max_nodes or (BOXES_ON_A_SLIDE if slide else MOST_BOXES)
+            )
+            return Modules(calls, *worked(question.tensors(set(calls), True)), max_nodes, direction)
         kind = Paths if style == "paths" else Diagram
-        figure = kind(*worked(question.answer(expand, elements)), max_nodes, direction)
-    return Picture(figure, max_paths, dpi)
+        return kind(*worked(question.answer(expand, elements)), max_nodes, direction)
+
+    ask = partial(Question, "draw", output, wrt, names, grad)
+    figure = figure_for(ask(), Notation(digits, decimals, language))
+    reason = "" if blank else FINISHED
+    if function and not blank:
+        try:  # now, since the leaves may have changed by the time that it is saved
+            if style == "modules" or grad is not None:
+                raise Fixed("neither style='modules' nor grad= has a live page.")
+            question = ask()
+            live = Live(function, question.order)
+            question.names.twins = live.twins
+            twin = figure_for(question, LiveNotation(digits, decimals, language))
+            return Picture(figure, dpi, live_page(twin, max_paths, live))
+        except Fixed as fixed:
+            reason = str(fixed)
+    return Picture(figure, dpi, partial(fixed_page, figure, max_paths, reason))
 
 
 class Picture:
     """Show it in a notebook, or `.save` it. `.source` is its DOT."""
 
-    def __init__(self, figure: Figure, max_paths: int, dpi: float) -> None:
-        self._figure, self._max_paths, self._dpi = figure, max_paths, _checked(dpi)
-        self.source = copy.copy(figure).source()  # fitting a slide changes the level of detail
+    def __init__(self, figure: Figure, dpi: float, page: str | Callable[[], str]) -> None:
+        self._figure, self._dpi, self._page = figure, _checked(dpi), page
+        figure = copy.copy(figure)  # fitting a slide changes its level of detail
+        self.source = figure.sources(figure.whole)[0]
 
     def save(
         self, path: str | os.PathLike[str], *, dpi: float | None = None, steps: bool = False
@@ -127,11 +150,11 @@ class Picture:
             )
         sources = {path: self.source}
         if steps:
-            frames = list(copy.copy(self._figure).frames())
+            figure = copy.copy(self._figure)
+            frames = figure.sources(figure.stepwise)
             width = max(2, len(str(len(frames))))
-            sources = {
-                path.with_stem(f"{path.stem}-{n:0{width}}"): x for n, x in enumerate(frames, 1)
-            }
+            stems = (f"{path.stem}-{number:0{width}}" for number in itertools.count(1))
+            sources = dict(zip(map(path.with_stem, stems), frames, strict=False))
         for file, source in sources.items():  # The bytes come first, so a failure spoils no file.
             file.write_bytes(self._content(source, suffix, self._dpi if dpi is None else dpi))
 
@@ -148,16 +171,23 @@ class Picture:
 
     def html(self) -> str:
         """The interactive page, complete in itself."""
-        return page(self._figure, _inline_svg(self._figure.bare()), self._max_paths)
+        return self._page if isinstance(self._page, str) else self._page()
+
+    def page(self, height: int = 640) -> Page:
+        """The interactive page, for a notebook to show. `height` is in pixels."""
+        return Page(self.html(), height)
 
     @cached_property
     def _svg(self) -> str:
-        # Shrink to the notebook's width, where it would be cropped.
-        fit = '<svg style="max-width: 100%; height: auto" '
-        return _inline_svg(self.source).replace("<svg ", fit, 1)
+        return inline_svg(self.source).replace("<svg ", f'<svg style="{FITTED}" ', 1)
 
     def _repr_svg_(self) -> str:
         return self._svg
+
+    def _repr_html_(self) -> str:
+        """JupyterLab puts an SVG in an <img> of its own, which it would crop."""
+        address = "data:image/svg+xml;base64," + base64.b64encode(self._svg.encode()).decode()
+        return f'<img style="{FITTED}" alt="A computation graph" src="{address}">'
 
     def __repr__(self) -> str:
         return '<Picture; write it with .save("graph.svg")>'
@@ -167,8 +197,3 @@ def _checked(dpi: float) -> float:
     if not isinstance(dpi, (int, float)) or not 10 <= dpi <= 1200:
         raise ValueError(f"dpi is a number from 10 to 1200, not {dpi!r}")
     return dpi
-
-
-def _inline_svg(source: str) -> str:
-    svg = render(source, "svg").decode()
-    return svg[svg.index("<svg") :]

@@ -6,10 +6,10 @@ import unicodedata
 
 # A matrix travels inside a line between these, which no name can hold. Each form then lays it out.
 START, CELL, ROW, END = "\x02", "\x1f", "\x1e", "\x03"
-PLAIN_SIGNS = dict(
-    zip("∂−×·→←…≈‖⊙≤≥≠∞′⁻", "d - * * -> <- ... ~ || .* <= >= != inf ' -".split(), strict=True)
-)
-PLAIN_SIGNS["\u0302"] = "hat"
+PLAIN_SIGNS = {
+    "∂": "d", "−": "-", "×": "*", "·": "*", "→": "->", "←": "<-", "…": "...", "≈": "~", "‖": "||",
+    "⊙": ".*", "≤": "<=", "≥": ">=", "≠": "!=", "∞": "inf", "′": "'", "⁻": "-", "\u0302": "hat",
+}  # fmt: skip
 
 
 def pieces(line: str) -> list[str | list[list[str]]]:
@@ -50,9 +50,8 @@ def _spelled_out(error: UnicodeError) -> tuple[str, int]:
     for at in range(error.start, error.end):
         if _is_raised(error.object[at]) and not _is_raised(error.object[max(at - 1, 0) : at]):
             spelled.append("^")
-        for sign in PLAIN_SIGNS.get(error.object[at]) or unicodedata.normalize(
-            "NFKD", error.object[at]
-        ):
+        character = error.object[at]
+        for sign in PLAIN_SIGNS.get(character) or unicodedata.normalize("NFKD", character):
             words = unicodedata.name(sign, "").split()
             spelled.append(words[-1].lower() if "GREEK" in words else PLAIN_SIGNS.get(sign, sign))
     return "".join(spelled).encode("ascii", "backslashreplace").decode(), error.end
