@@ -17,9 +17,11 @@ import time
 import types
 import weakref
 
+import astropy.units
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.utils import Bunch
 
 import tinygrad_lite as tg
 from tests.compiler.helpers import assert_same, batch, trainer
@@ -173,10 +175,64 @@ def new_head():
     return lambda x: x * sum(model.parameters()), lambda: setattr(model, "head", nn.Parameter(1.0))
 
 
-def cached():
-    c = Settings()
-    scale = functools.cache(lambda: c.scale)
-    return lambda x: x * scale(), lambda: (setattr(c, "scale", 3), scale.cache_clear())
+def matched_by_keyword():
+    def scaled(x):
+        match c:
+            case Settings(scale=scale):
+                return x * scale
+
+    return attribute(c := Settings(), scaled)
+
+
+def matched_by_position():
+    def scaled(x):
+        match c:
+            case Slotted(scale):
+                return x * scale
+
+    return attribute(c := Slotted(), scaled)
+
+
+def row_of_a_structured_array():
+    table = np.array([(2.0,)], [("scale", float)])
+    return item(table["scale"], lambda x, row=table[0]: x * row["scale"])
+
+
+def number_with_attributes():
+    number = type("Rate", (float,), {})(1)
+    number.scale = 2
+    return attribute(number, lambda x: x * [number][0].scale)
+
+
+def quantity():
+    length = np.array([2.0]) * astropy.units.m
+    return item(length.value, lambda x: x * length.to_value(astropy.units.m)[0])
+
+
+def equal_code_in_two_modules():
+    one, other = {"scale": 1}, {"scale": 2}
+    f, g = (eval("lambda: scale", scope) for scope in (one, other))
+    return item(other, lambda x: x * f() * g(), "scale")
+
+
+def parameter_in_a_record():
+    model = nn.Module()
+    model.parts = Slotted([nn.Parameter(2.0)])
+    return lambda x: x * sum(model.parameters()), lambda: model.parts.scale.append(
+        nn.Parameter(1.0)
+    )
+
+
+def new_head_in_a_record():
+    model = nn.Module()
+    model.parts = parts = types.SimpleNamespace(body=nn.Parameter(2.0), head=None)
+    return lambda x: x * sum(model.parameters()), lambda: setattr(parts, "head", nn.Parameter(1.0))
+
+
+def through(make, use):
+    """A route on which the function reaches the settings only by what `make` gives for them."""
+    between = make(settings := Settings())
+    return attribute(settings, lambda x: x * use(between))
 
 
 ROUTES = {
@@ -185,7 +241,26 @@ ROUTES = {
     "ConfigParser": config_parser,
     "dict that raises KeyError": dict_that_raises_key_errors,
     "new head": new_head,
-    "cleared cache": cached,
+    "match by keyword": matched_by_keyword,
+    "match by position": matched_by_position,
+    "structured row": row_of_a_structured_array,
+    "number with attributes": number_with_attributes,
+    "quantity": quantity,
+    "equal code": equal_code_in_two_modules,
+    "parameter in a record": parameter_in_a_record,
+    "new head in a record": new_head_in_a_record,
+    "attrgetter": lambda: through(
+        lambda c: (operator.attrgetter("scale"), c), lambda p: p[0](p[1])
+    ),
+    "bound getattr": lambda: through(lambda c: functools.partial(getattr, c), lambda f: f("scale")),
+    "bound format": lambda: through(lambda c: ("{0.scale}".format, c), lambda p: int(p[0](p[1]))),
+    "__getattribute__": lambda: through(lambda c: c.__getattribute__, lambda get: get("scale")),
+    "weak proxy": lambda: through(weakref.proxy, lambda proxy: proxy.scale),
+    "memoryview": lambda: item(c := bytearray([2]), lambda x, view=memoryview(c): x * view[0]),  # noqa: B008
+    "Bunch": lambda: attribute(c := Bunch(scale=2), lambda x: x * c.scale),
+    "equal namespaces": lambda: attribute(
+        c := types.SimpleNamespace(k=2), lambda x: x * (3 - (c == types.SimpleNamespace(k=2))), "k"
+    ),
     "thread-local": lambda: attribute(
         c := type("Own", (threading.local,), {"scale": 2})(), lambda x: x * c.scale
     ),
@@ -255,6 +330,53 @@ def test_a_changed_setting_is_used(route, monkeypatch):
     assert [compiled(np.float64(1)), compiled(np.float64(2)), compiled.traces] == [2, 4, 1]
     change()
     assert compiled(np.float64(1)) == 3
+
+
+CACHES = pytest.mark.parametrize("cache", [functools.cache, functools.lru_cache(maxsize=4)])
+
+
+@CACHES
+@pytest.mark.parametrize("is_warm", [False, True])
+def test_a_cached_file_is_read_again_once_the_cache_is_cleared(cache, is_warm, tmp_path):
+    (path := tmp_path / "scale").write_text("2")
+    load = cache(lambda: float(path.read_text()))
+    compiled = tg.jit(lambda x: x * load())
+    assert not is_warm or load() == 2
+    assert compiled(1.0) == 2
+    path.write_text("3")
+    assert (compiled(1.0), compiled.traces) == (2, 1)
+    load.cache_clear()
+    assert (load(), compiled(1.0)) == (3, 3)
+
+
+@CACHES
+def test_an_object_from_a_cache_is_guarded_and_new_entries_are_free(cache):
+    settings = cache(lambda name: Settings())
+    compiled = tg.jit(lambda x: x * settings("a").scale)
+    assert [compiled(1.0), settings("b").scale, compiled(1.0), compiled.traces] == [2, 2, 2, 1]
+    settings("a").scale = 3
+    assert compiled(1.0) == 3
+
+
+@CACHES
+def test_a_closure_from_a_cache_compiles_and_is_guarded(cache):
+    settings = Settings()
+    scaler = cache(lambda c: lambda x: x * c.scale)
+    compiled = tg.jit(lambda x: scaler(settings)(x))
+    assert (scaler(settings)(1.0), compiled(1.0)) == (2, 2)
+    settings.scale = 3
+    assert compiled(1.0) == 3
+
+
+def test_a_mask_is_guarded_and_a_memory_map_compiles(tmp_path):
+    masked = np.ma.array([2.0, 1.0], mask=[False, True])
+    mapped = np.memmap(tmp_path / "map", float, "w+", shape=1)
+    compiled = tg.jit(lambda x: x * masked.sum() + mapped[0])
+    assert compiled(1.0) == 2
+    masked.mask[1] = False
+    assert compiled(1.0) == 3
+    mapped[0] = 1
+    assert compiled(1.0) == 4
 
 
 def test_an_object_passed_as_an_argument_is_guarded():

@@ -3,6 +3,7 @@
 import contextvars
 import cProfile
 import datetime
+import functools
 import logging
 import os
 import pstats
@@ -13,7 +14,9 @@ import time
 from pathlib import Path
 
 import lmfit
+import numba
 import numpy as np
+import pandas as pd
 import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_allclose
@@ -23,6 +26,8 @@ from tests.compiler.helpers import assert_same, batch, trainer
 
 SCALE = 2
 CONTEXT = contextvars.ContextVar("scale", default=2)
+FRAME = pd.DataFrame({"a": [1, 2, 3], "today": 2, "day": pd.to_datetime("2020-01-02")})
+END, CLOCK = "today", functools.partial(datetime.datetime.now, datetime.UTC)
 
 # Two traces in a row would agree on each of these.
 UNGUARDED = {
@@ -37,6 +42,12 @@ UNGUARDED = {
     "`eval`": lambda: eval("SCALE"),
     "`get`": lambda: CONTEXT.get(),
     "fresh random generator": lambda: np.random.default_rng().random() < 2,
+    "a fresh random": lambda: np.random.RandomState(None).rand() < 2,
+    "`DataFrame.query`": lambda: len(FRAME.query("a > @SCALE")),
+    "`now` with dates": lambda: pd.Timestamp.now().year,
+    "`now` with": lambda: np.datetime64("now") > np.datetime64("2020"),
+    "`today`": lambda: (FRAME["day"] < END).sum(),
+    "uses `now`,": lambda: CLOCK().year,
 }
 
 
@@ -51,6 +62,33 @@ def test_a_file_that_numpy_reads_is_refused(tmp_path):
     np.savetxt(path := str(tmp_path / "rate"), [2.0])
     with pytest.raises(tg.JitError, match="outside"):
         tg.jit(lambda x: x * np.loadtxt(path))(1.0)
+
+
+def test_an_open_archive_is_refused_and_its_arrays_compile(tmp_path):
+    np.savez(tmp_path / "data.npz", rate=2.0)
+    with np.load(tmp_path / "data.npz") as archive:
+        with pytest.raises(tg.JitError, match=r"NpzFile.* outside"):
+            tg.jit(lambda x: x * archive["rate"])(1.0)
+        arrays = dict(archive)
+    assert tg.jit(lambda x: x * arrays["rate"])(1.0) == 2
+
+
+PURE = {
+    "to_datetime": lambda: pd.to_datetime("2020-01-02").day,
+    "strptime": lambda: datetime.datetime.strptime("2020-01-02", "%Y-%m-%d").day,
+    "time.strptime": lambda: time.strptime("2020-01-02", "%Y-%m-%d").tm_mday,
+    "a seeded RandomState": lambda: np.random.RandomState(0).rand(),
+    "a seed by name": lambda: np.random.RandomState(seed=SCALE).rand(),
+    "a key called today": lambda: {"today": 2}[END],
+    "numba": numba.njit(lambda: SCALE + 1),
+}
+
+
+@pytest.mark.parametrize("name", PURE)
+def test_what_only_seems_to_read_from_outside_compiles(name):
+    constant = PURE[name]
+    compiled = tg.jit(lambda x: x * constant())
+    assert [compiled(1.0), compiled(2.0), compiled.traces] == [constant(), 2 * constant(), 1]
 
 
 def test_what_could_be_reached_but_does_not_run_is_no_obstacle():
@@ -124,6 +162,18 @@ def test_an_exception_that_the_function_catches_is_part_of_its_behaviour(jit, fi
 def test_a_test_of_a_traced_numbers_type_is_refused():
     with pytest.raises(tg.JitError, match="isinstance"):
         tg.jit(lambda x: 2 * x if type(x) == float else x)(1.0)  # noqa: E721
+    with pytest.raises(tg.JitError, match="isinstance"):
+        tg.jit(lambda x: 2 * x if type(x).__name__ == "float" else x)(1.0)
+
+
+def test_a_type_in_a_message_is_no_obstacle():
+    def double(x):
+        if not isinstance(x, float):
+            message = f"not a {type(x)}"
+            raise TypeError(message, type(x).__name__)
+        return 2 * x
+
+    assert tg.jit(double)(1.0) == 2
 
 
 def test_short_integers_compute_as_they_do_eagerly(jit):

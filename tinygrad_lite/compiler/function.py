@@ -173,8 +173,8 @@ class Compiled:
         except AlsoCaptured:
             pinned = set(uses)
             first = trace(self.function, leaves, structure, pinned, Watch(before))
-        for (code, is_users), scope in before.ran.items():  # a cache may hide some from now on
-            after.note_run(code, scope, is_users)
+        for run in before.ran.values():  # a cache may hide some from now on
+            after.note_run(*run)
         program = trace(self.function, leaves, structure, pinned, Watch(after, strict=True))
         after.snapshot.refuse_changes()
         if any(a != b for a, b in itertools.zip_longest(first.outline(), program.outline())):

@@ -10,7 +10,6 @@ import contextlib
 import functools
 import importlib.util
 import io
-import os
 import random
 import sys
 import threading
@@ -21,60 +20,63 @@ from typing import Any
 
 import numpy as np
 
-from tinygrad_lite.compiler.bytecode import ANY_ATTRIBUTE, Chain, reads_of
+from tinygrad_lite.compiler.bytecode import ANY_ATTRIBUTE, REFLECTION, Chain, reads_of
+from tinygrad_lite.compiler.outside import (
+    CLOCK,
+    DATES,
+    OURS,
+    OUTPUT,
+    origin,
+    reads_outside,
+    unrepeatable,
+)
 from tinygrad_lite.compiler.program import JitError
 from tinygrad_lite.compiler.snapshot import IMMUTABLE, MISSING, Snapshot, changed, own_attribute
 from tinygrad_lite.compiler.standin import StandIn
 from tinygrad_lite.core import Primitive, Value
-from tinygrad_lite.nn.module import Module, holds_state, members
+from tinygrad_lite.nn.module import Module, fields_of, holds_state, is_record, members
 from tinygrad_lite.ops.random import generator
 from tinygrad_lite.optim import Optimizer
 
-OURS = __name__.partition(".")[0]
-OUTPUT = {"logging", "warnings", "importlib", "_frozen_importlib", "tqdm", "pdb", "traceback"}
 GENERATORS = (random.Random, np.random.Generator, np.random.RandomState, np.random.BitGenerator)
 CONTAINERS = (list, tuple, set, frozenset, collections.deque, MappingView)
-WRAPPERS = (types.MethodType, types.BuiltinMethodType, staticmethod, classmethod, property)
-WRAPPERS += (functools.partial, functools.cached_property)  # type: ignore[assignment]
+WRAPPERS = (
+    types.MethodType, types.BuiltinMethodType, types.MethodWrapperType, staticmethod, classmethod,
+    property, functools.partial, functools.cached_property,
+)  # fmt: skip
+CACHE = type(functools.cache(abs))
 PARTS = ("__self__", "__func__", "func", "fget", "args", "keywords")
 STATELESS = (*IMMUTABLE, io.IOBase, np.ufunc, type(np.sum))
 TRANSPARENT = (object, types.SimpleNamespace, types.ModuleType, threading.local, BaseException)
 
 
-@functools.cache
-def origin(module: Any) -> str:
-    """A library's own globals are trusted. A user's module may be called `code` or `profile`."""
-    package = str(module).partition(".")[0]
-    if package not in sys.stdlib_module_names:
-        return "library" if package in (OURS, "numpy", "scipy", "pandas", "numba") else "user"
-    file = getattr(sys.modules.get(package), "__file__", None) or ""
-    is_standard = not file.endswith(".py") or file.startswith(os.path.dirname(os.__file__))
-    return "standard" if is_standard else "user"
-
-
 class Guards:
     def __init__(self, roots: dict[str, Any]) -> None:
         self.snapshot = Snapshot()
-        self.ran: dict[tuple[types.CodeType, bool], dict[str, Any]] = {}  # each with its globals
+        # Code goes by its id, since two functions of different modules may have equal code.
+        self.ran: dict[tuple[int, int, bool], tuple[types.CodeType, dict[str, Any], bool]] = {}
         self.known: set[Any] = {None}  # the code that has run, and the attributes that it names
         self.waiting: dict[Any, list[Callable[[], Any]]] = collections.defaultdict(list)
         self.seen: dict[int, Any] = {}
-        self.closures: set[types.CodeType] = set()  # those whose variables are accounted for
+        self.closures: set[int] = set()  # those whose variables are accounted for
         self.pending: list[Callable[[], Any]] = []
         shared = {"np.random": np.random.rand, "random": random.random, "tg.seed": generator()}
         for path, item in (shared | roots).items():
             self.follow(item, [], path)
 
     def note_run(self, code: types.CodeType, scope: dict[str, Any], is_users: bool) -> None:
-        if (code, is_users) in self.ran:
+        if (run := (id(code), id(scope), is_users)) in self.ran:
             return
-        keys: set[Any] = {code}
-        self.ran[code, is_users], kind = scope, origin(scope.get("__name__"))
+        keys: set[Any] = {id(code)}
+        self.ran[run], kind = (code, scope, is_users), origin(scope.get("__name__"))
+        self.note_word(str(scope.get("__name__")))
         if kind != "library":
             reads = reads_of(code)
             keys |= reads.attributes - (set() if is_users else {ANY_ATTRIBUTE})
             keys |= {"next"}.intersection(code.co_names)
-            self.closures.update(x for x in code.co_consts if isinstance(x, types.CodeType))
+            self.closures.update(id(x) for x in code.co_consts if isinstance(x, types.CodeType))
+        for text in reads.texts if kind == "user" else ():
+            self.note_word(text)
         for name, links in reads.chains if kind == "user" else ():
             if name in scope:
                 self.follow(self.snapshot.hold_entry(scope, name, name), links, name)
@@ -84,11 +86,22 @@ class Guards:
             with contextlib.suppress(KeyError, ImportError):
                 name = importlib.util.resolve_name(name, scope.get("__package__"))
                 self.follow(sys.modules[name], links, name)
+        self.learn(keys)
+        self.catch_up()
+        is_closure = kind == "user" and set(code.co_freevars) - {"__class__"}
+        if is_closure and id(code) not in self.closures:
+            raise _opaque(f"the closure {code.co_qualname}")
+
+    def note_word(self, word: str) -> None:
+        """`np.datetime64("now")` and `pd.Timestamp.now()` show only in the words that they use."""
+        if word in CLOCK:
+            self.when([DATES], _refuse, unrepeatable(f"`{word}` with dates, which reads a clock"))
+        elif DATES.match(word):
+            self.learn({DATES})
+
+    def learn(self, keys: set[Any]) -> None:
         self.known |= keys
         self.pending += [action for key in keys for action in self.waiting.pop(key, ())]
-        self.catch_up()
-        if kind == "user" and set(code.co_freevars) - {"__class__"} and code not in self.closures:
-            raise _opaque(f"the closure {code.co_qualname}")
 
     def catch_up(self) -> None:
         while self.pending:
@@ -107,6 +120,9 @@ class Guards:
                 return self.snapshot.hold_shape(item, path)
             if kind == "." and cls is types.ModuleType and origin(item.__name__) != "user":
                 found = getattr(item, key, MISSING)
+            elif kind == "." and key in CLOCK and issubclass(cls, type):
+                self.note_word(key)
+                break
             elif kind == "." and issubclass(cls, Value) and key == "name":
                 found = self.snapshot.hold_attribute(item.node, key, longer)
             elif kind == "." and not issubclass(cls, type) and key != "node":
@@ -125,20 +141,34 @@ class Guards:
         package = str(kind.__module__).partition(".")[0]
         if kind is StandIn or (issubclass(kind, Value) and type(item.node.out) is StandIn):
             raise changed(path)
-        if issubclass(kind, STATELESS) or package in OUTPUT or id(item) in self.seen:
+        if package in OUTPUT or id(item) in self.seen:
             return
         self.seen[id(item)] = item
-        if kind is types.FunctionType:
-            self.when([item.__code__], self.open_function, item, path)
+        if kind is str:
+            self.note_word(item)
+        elif callable(item) and kind is not types.FunctionType:  # it may go by another name
+            self.note_word(name := str(own_attribute(item, "__name__") or kind.__name__))
+            self.learn({ANY_ATTRIBUTE} if name in REFLECTION else set())
+        if issubclass(kind, STATELESS):
+            if origin(package) == "user" and issubclass(kind, IMMUTABLE):
+                self.open_instance(item, path)
+        elif kind is types.FunctionType:
+            self.when([id(item.__code__)], self.open_function, item, path)
         elif kind is types.GeneratorType:
-            self.when([item.gi_code], _refuse, changed(path))
+            self.when([id(item.gi_code)], _refuse, changed(path))
         elif issubclass(kind, GENERATORS):
             snapshot.watch(item, path)
         elif issubclass(kind, Primitive):
             self.open_all([item.forward, item.rules], path)
-        elif issubclass(kind, np.ndarray):
-            snapshot.hold_numbers(item, path)
-            self.open_all(item.flat if item.dtype == object else (), path)
+        elif issubclass(kind, (np.ndarray, np.void, memoryview)):
+            snapshot.hold_numbers(array := np.asarray(item), path)
+            self.open_all(array.ravel().tolist() if array.dtype.hasobject else (), path)
+            if kind is not np.memmap:
+                self.open_instance(item, path)  # for a mask or a unit
+        elif kind is CACHE:
+            self.open_all([item.__wrapped__, *snapshot.hold_cache(item, path)], path)
+        elif issubclass(kind, weakref.ProxyTypes):
+            self.follow(item.__repr__.__self__, [], path)  # the object that answers for it
         elif issubclass(kind, type):
             self.open_class(item, path)
         elif issubclass(kind, (dict, types.MappingProxyType)):
@@ -150,6 +180,9 @@ class Guards:
             self.open_all(item, path)
             self.open_instance(item, path)
         elif issubclass(kind, WRAPPERS):
+            inner = own_attribute(item, "func")  # the hook does not see what a partial calls
+            if type(inner) is types.BuiltinFunctionType and reads_outside(inner, is_users=True):
+                raise unrepeatable(f"`{inner.__name__}`")
             parts = [own_attribute(item, name) for name in PARTS]
             self.open_all([part for part in parts if type(part) is not types.ModuleType], path)
         elif origin(package) != "user" and "__wrapped__" in (own_attribute(item, "__dict__") or ()):
@@ -171,14 +204,14 @@ class Guards:
             self.snapshot.watch(item, path)
             self.when(["next"], _refuse, changed(path))
         elif not self.snapshot.hold_pickle(item, path) and (
-            callable(item) or origin(package) == "user"
+            callable(item) or origin(package) == "user" or hasattr(item, "__len__")
         ):
             raise _opaque(f"`{path}`")
 
     def open_function(self, function: types.FunctionType, path: str) -> None:
         """Even a library's closure may hold the user's own objects."""
         snapshot, code = self.snapshot, function.__code__
-        self.closures.add(code)
+        self.closures.add(id(code))
         cells = dict(zip(code.co_freevars, function.__closure__ or (), strict=True))
         chains: list[Chain] = [(name, []) for name in cells]
         if origin(function.__globals__.get("__name__")) == "user":
@@ -211,7 +244,7 @@ class Guards:
                 if type(member) is types.MemberDescriptorType:
                     self.when(_keys(name), self.follow, instance, [(".", name)], path)
                 elif type(function) is types.FunctionType:
-                    self.when([function.__code__], hold, vars(base), name)
+                    self.when([id(function.__code__)], hold, vars(base), name)
                 elif not name.startswith("__") or callable(member):
                     is_ours = name.startswith("__") or any(hasattr(one, name) for one in ours)
                     self.when([None] if is_ours else _keys(name), hold, vars(base), name)
@@ -222,6 +255,8 @@ class Guards:
         if issubclass(kind, Value):
             self.snapshot.values[item] = path
             self.when(["name"], self.follow, item, [(".", "name")], path)
+        for name in fields_of(item) if is_record(item) else ():
+            self.when([id(members.__code__)], self.hold_member, item, name, path)
         if not attributes and (issubclass(kind, Value) or attributes is None):
             return
         self.snapshot.hold_length(
@@ -234,22 +269,23 @@ class Guards:
             if name != "_lr" and (libraries != {Module} or name == "training"):
                 self.when([None], self.follow, item, [(".", name)], path)
             elif name != "_lr":
-                self.when([members.__code__], self.hold_member, item, name, path)
+                self.when([id(members.__code__)], self.hold_member, item, name, path)
         if issubclass(kind, Optimizer):  # its rate and state are read afresh on every call
             self.seen.update({id(state): state for state in item.state})
 
     def open_attributes(self, owner: Any, path: str) -> None:
-        for name, item in vars(owner).items():
+        for name, item in own_attribute(owner, "__dict__").items():
             if not str(name).startswith("__"):
                 keys = [name] if type(item) is types.ModuleType else _keys(name, callable(item))
+                keys += ["=="] * isinstance(owner, types.SimpleNamespace)  # which compares in C
                 self.when(keys, self.follow, owner, [(".", name)], path)
 
-    def hold_member(self, module: Module, name: str, path: str) -> None:
+    def hold_member(self, owner: Any, name: str, path: str) -> None:
         """`parameters()` looks at every attribute, but only to see whether it holds any."""
-        names, item = self.snapshot.names, vars(module).get(name)
+        names, item = self.snapshot.names, own_attribute(owner, name)
         if holds_state(item):
-            return self.follow(module, [(".", name)], path)
-        held = f"{names.bind(module, 'obj')}.__dict__[{name!r}]"
+            return self.follow(owner, [(".", name)], path)
+        held = f"getattr({names.bind(owner, 'obj')}, {name!r})"
         quick = f"type({held}) is {names.bind(type(item))} or " * isinstance(item, IMMUTABLE)
         self.snapshot.add(f"({quick}not {names.bind(holds_state)}({held}))", f"{path}.{name}")
 

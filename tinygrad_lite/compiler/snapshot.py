@@ -1,6 +1,7 @@
 """Python state, written down as expressions that stay true for as long as it is unchanged."""
 
 import contextlib
+import gc
 import inspect
 import keyword
 import operator
@@ -19,7 +20,10 @@ from tinygrad_lite.core import Value
 MAX_CONDITIONS = 200_000
 MAX_ARRAY_BYTES = 64 * 2**20
 
-IMMUTABLE = (int, float, complex, str, bytes, np.generic, np.dtype, range, slice, types.NoneType)
+IMMUTABLE = (
+    int, float, complex, str, bytes, range, slice, types.NoneType,
+    np.number, np.bool_, np.datetime64, np.dtype,  # but not np.void, a view of an array's row
+)  # fmt: skip
 MISSING = object()
 
 
@@ -34,6 +38,10 @@ def same_items(now: Any, then: list[Any]) -> bool:
     return all(map(operator.is_, now, then)) or all(map(same, now, then))
 
 
+def still_holds(table: dict[Any, Any], then: dict[Any, Any]) -> bool:
+    return all(table.get(key, MISSING) is item for key, item in then.items())
+
+
 def refill(container: Any, items: Any) -> None:
     container.clear()
     (container.extend if hasattr(container, "extend") else container.update)(items)
@@ -44,7 +52,7 @@ class Snapshot:
 
     def __init__(self) -> None:
         self.names = Namespace()
-        for helper in (same, same_items, refill):
+        for helper in (same, same_items, still_holds, refill):
             self.names.provide(helper, helper.__name__)
         self.names.provide(pickle.dumps, "pickled")
         self.conditions: dict[str, str] = {}  # and the path of each
@@ -151,6 +159,18 @@ class Snapshot:
             views[f"{now}.values()"] = container.values()
         tests = [f"same_items({x}, {self.names.bind(list(views[x]), 'was')})" for x in views]
         self.add(" and ".join(tests), path, self.refill(now, container))
+
+    def hold_cache(self, cached: Any, path: str) -> list[Any]:
+        """A `functools.cache` may gain entries, but must keep these. Returns all that it holds."""
+        held = gc.get_referents(cached)  # its results, then its table: nothing else shows them
+        *_, table = (part for part in held if type(part) is dict and part is not vars(cached))
+        now, then = self.names.bind(table, "cache"), self.names.bind(dict(table), "was")
+        self.add(f"still_holds({now}, {then})", path)
+        return [
+            part
+            for part in [*held, *table.values()]
+            if part is not table and part is not vars(cached)
+        ]
 
     def refill(self, expression: str, container: Any) -> str:
         items = dict(container) if isinstance(container, Mapping) else list(container)

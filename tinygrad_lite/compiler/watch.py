@@ -2,25 +2,18 @@
 
 import contextlib
 import io
-import os
 import sys
 from collections.abc import Iterator
 from types import CodeType, FrameType, ModuleType
 from typing import Any
 
-from tinygrad_lite.compiler.bytecode import reads_of
-from tinygrad_lite.compiler.guards import OURS, OUTPUT, Guards, origin
+from tinygrad_lite.compiler.bytecode import is_seeding, reads_of
+from tinygrad_lite.compiler.guards import Guards
+from tinygrad_lite.compiler.outside import OURS, OUTPUT, origin, reads_outside, unrepeatable
 from tinygrad_lite.compiler.program import JitError
 from tinygrad_lite.compiler.standin import StandIn
 
-# Built-ins from these modules compute from their arguments alone, but for those named below.
-PURE = {
-    "builtins", "math", "cmath", "operator", "itertools", "functools", "collections", "abc", "re",
-    "sre", "struct", "bisect", "heapq", "json", "string", "statistics", "decimal", "datetime",
-    "unicodedata", "weakref", "warnings", "thread", "sys", "numpy", "scipy", "pandas",
-}  # fmt: skip
-OUTSIDE = {"open", "fromfile", "urandom", "input", "now", "today", "utcnow", "start_new_thread"}
-UNSEEN = {"eval", "exec", "globals", "_getframe"}  # which libraries use only on their own code
+UNWATCHED = {*OUTPUT, "_strptime", "numba"}  # the last two look outside only to set themselves up
 WRITES = {"print", "write", "flush", "put", "breakpoint"}  # allowed, though no replay repeats them
 ALARMS = {"seterr", "errstate.__init__", "simplefilter", "filterwarnings"}
 
@@ -61,23 +54,26 @@ class Watch:
 
     def judge(self, frame: FrameType, event: str, arg: Any) -> None:
         code, module, caller = frame.f_code, frame.f_globals.get("__name__"), frame
-        called = None  # the function of the standard library that led here, for the message
         while origin(caller.f_globals.get("__name__")) == "standard" and caller.f_back:
-            called, caller = caller.f_code.co_qualname, caller.f_back
+            caller = caller.f_back
         is_users = origin(caller.f_globals.get("__name__")) == "user"
         if event == "c_call":
             name = arg.__name__
             if name in WRITES:
                 self.quiet = frame, ("c_return", "c_exception")
-            elif name in OUTSIDE or (is_users and (name in UNSEEN or _module(arg) not in PURE)):
-                is_seed = name == "urandom"
-                self.refuse("a fresh random generator" if is_seed else f"`{called or name}`")
+            elif name == "urandom":
+                if not is_seeding(caller):
+                    self.refuse("a fresh random generator")
+            elif reads_outside(arg, is_users):
+                self.refuse(f"`{_called_by_user(frame) or name}`")
+            elif name == "_getframe" and {"f_globals", "f_locals"} <= set(code.co_names):
+                self.refuse(f"`{_called_by_user(frame)}`, which looks variables up by their names")
         elif event == "call":
             if code.co_qualname in ALARMS and any(
                 type(x) is str and x in ("raise", "error") for x in frame.f_locals.values()
             ):
                 self.refuse(f"`{code.co_qualname}`, which makes errors of warnings")
-            if str(module).partition(".")[0] in OUTPUT or isinstance(
+            if str(module).partition(".")[0] in UNWATCHED or isinstance(
                 code.co_name in WRITES and frame.f_locals.get("self"), io.IOBase
             ):
                 self.quiet = frame, ("return",)
@@ -94,21 +90,16 @@ class Watch:
 
     def refuse(self, what: str) -> None:
         if self.strict:
-            raise JitError(
-                f"jit: the function uses {what}, and a replay would not do that again. Do it "
-                "outside, and pass the result as an argument."
-            )
+            raise unrepeatable(what)
 
 
 def _tests_a_type(frame: FrameType, code: CodeType) -> bool:
     return any(type(frame.f_locals.get(name)) is StandIn for name in reads_of(code).typed)
 
 
-def _module(builtin: Any) -> str:
-    """Where a built-in function is from, or the class that defines a built-in method."""
-    if builtin is os.fspath:  # which only makes text of a path
-        return "builtins"
-    owner = builtin.__self__
-    classes = (*(owner.__mro__ if issubclass(type(owner), type) else ()), *type(owner).__mro__)
-    homes = [kind.__module__ for kind in classes if builtin.__name__ in vars(kind)]
-    return str(builtin.__module__ or next(iter(homes), "")).partition(".")[0].lstrip("_")
+def _called_by_user(frame: FrameType) -> str | None:
+    """The function of a library that led here, for the message."""
+    called = None
+    while origin(frame.f_globals.get("__name__")) != "user" and frame.f_back:
+        called, frame = frame.f_code.co_qualname, frame.f_back
+    return called

@@ -6,6 +6,7 @@ import inspect
 from collections import deque
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from contextvars import ContextVar
+from types import SimpleNamespace
 from typing import Any, NamedTuple, ParamSpec, Protocol, Self, TypeVar
 
 import numpy as np
@@ -58,7 +59,7 @@ class _HasForward(Protocol[Inputs, Output]):
 class Module:
     """Subclass it, hold Parameters and Modules as attributes, and define `forward`.
 
-    Lists, tuples and dicts of them are searched too, to any depth.
+    Lists, tuples, dicts, dataclasses and SimpleNamespaces of them are searched too, to any depth.
     """
 
     training: bool = True
@@ -254,31 +255,50 @@ def calls_of(node: Node) -> Iterator[Call]:
 _SEARCHED = (Module, Value, list, tuple, dict, deque, set, frozenset)
 
 
-def members(holder: Any, every_name: bool = False, deep: bool = True) -> Iterator[tuple[str, Any]]:
+def members(
+    holder: Any, every_name: bool = False, deep: bool = True, records: bool = True
+) -> Iterator[tuple[str, Any]]:
     """Every Module and Value in `holder`, itself first, by dotted name.
 
     One that is held twice comes once, unless `every_name` is set. Without `deep`, the walk does
-    not look into the Modules that it finds.
+    not look into the Modules that it finds. What records hold comes last: saved optimisers number
+    their parameters, and the first release passed over records.
     """
-    seen: set[int] = set()
-    pending: list[tuple[str | None, Any]] = [("", holder)]
-    while pending:
-        name, item = pending.pop()
-        if name is None:  # the walk has left `item`, so to meet it again is no cycle
-            seen.remove(id(item))
-        elif id(item) not in seen:
-            seen.add(id(item))
-            if every_name:
-                pending.append((None, item))
-            if isinstance(item, (Module, Value)):
-                yield name, item
-            if not isinstance(item, Value if deep or item is holder else (Value, Module)):
-                pending += reversed(_contents(name, item))
+    walks: list[tuple[str, Any, set[int]]] = [("", holder, set())]
+    for start, root, seen in walks:
+        pending: list[tuple[str | None, Any]] = [(start, root)]
+        while pending:
+            name, item = pending.pop()
+            if name is None:  # the walk has left `item`, so to meet it again is no cycle
+                seen.remove(id(item))
+            elif item is not root and not isinstance(item, _SEARCHED):
+                walks += [(name, item, set(seen) if every_name else seen)] if records else []
+            elif id(item) not in seen:
+                seen.add(id(item))
+                if every_name:
+                    pending.append((None, item))
+                if isinstance(item, (Module, Value)):
+                    yield name, item
+                if not isinstance(item, Value if deep or item is holder else (Value, Module)):
+                    pending += reversed(_contents(name, item))
+
+
+def is_record(item: Any) -> bool:
+    """Is it a dataclass or a SimpleNamespace, and nothing more?"""
+    has_fields = isinstance(item, SimpleNamespace) or hasattr(type(item), "__dataclass_fields__")
+    return has_fields and not isinstance(item, _SEARCHED)
+
+
+def fields_of(record: Any) -> dict[str, Any]:
+    declared = getattr(record, "__dataclass_fields__", ())  # which may be kept in slots
+    return {name: getattr(record, name, None) for name in declared} | getattr(
+        record, "__dict__", {}
+    )
 
 
 def holds_state(holder: Any) -> bool:
     """Would a Module that held it find a Module, a parameter or a buffer there?"""
-    found = members(holder) if isinstance(holder, _SEARCHED) else ()
+    found = members(holder) if isinstance(holder, _SEARCHED) or is_record(holder) else ()
     return any(isinstance(item, (Module, Buffer)) or is_parameter(item) for _, item in found)
 
 
@@ -286,10 +306,16 @@ def _contents(name: str, holder: Any) -> list[tuple[str, Any]]:
     """What a Module or a container holds that may lead to a parameter, by dotted name."""
     if isinstance(holder, Module):
         children = holder._children()
+    elif is_record(holder):
+        children = fields_of(holder).items()
     else:
         children = holder.items() if isinstance(holder, dict) else enumerate(holder)
     prefix = f"{name}." if name else ""
-    found = [(f"{prefix}{key}", child) for key, child in children if isinstance(child, _SEARCHED)]
+    found = [
+        (f"{prefix}{key}", child)
+        for key, child in children
+        if isinstance(child, _SEARCHED) or is_record(child)
+    ]
     if isinstance(holder, (set, frozenset)):
         if any(isinstance(child, Module) or is_parameter(child) for _, child in found):
             raise TypeError(f"{name} is a set, whose order changes from run to run. Use a list.")
