@@ -204,7 +204,7 @@ def test_a_file_of_the_first_release_loads_without_the_frozen_values_that_it_lac
     safetensors.numpy.save_file({"b": np.array(3.0)}, path, {"tinygrad_lite_format": "1"})
     model = Scaled(1.0)
     model.w.requires_grad = False
-    with pytest.warns(UserWarning, match="lacks the frozen w"):
+    with pytest.warns(UserWarning, match="lacks w, left"):
         tg.load(model, path)
     assert (model.w.item(), model.b.item()) == (1, 3)
 
@@ -216,7 +216,7 @@ def test_bfloat16_is_skipped_if_unused_and_named_if_needed(path):
     safetensors.numpy.save_file({"w": np.array(3.0), "other": short}, path)
     assert tg.load(Scaled(0.0), path, strict=False).w.item() == 3
     safetensors.numpy.save_file({"w": np.array(3.0), "b": short}, path)
-    with pytest.raises(ValueError, match="holds b as BF16.*Save it as float32"):
+    with pytest.raises(ValueError, match=r"holds b as BF16.*Save it as float32"):
         tg.load(Scaled(0.0), path, strict=False)
 
 

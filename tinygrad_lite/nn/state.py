@@ -1,11 +1,13 @@
 """Checking a state dict in full before any of it is loaded."""
 
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from tinygrad_lite.core import Array, Value, as_operand
+from tinygrad_lite.core.value import is_trainable
 
 
 def matched(owner: str, current: Mapping[str, Array], given: Any, strict: bool) -> dict[str, Array]:
@@ -16,7 +18,8 @@ def matched(owner: str, current: Mapping[str, Array], given: Any, strict: bool) 
             "For a file, use tg.load(model, path)."
         )
     faults, loaded = [], {}
-    if strict and (missing := [name for name in current if name not in given]):
+    missing = [name for name in current if name not in given] if strict else []
+    if not all(is_frozen_value(current[name]) for name in missing):
         faults.append(f"missing {_some(missing)}")
     if strict and (unexpected := [str(name) for name in given if name not in current]):
         faults.append(f"unexpected {_some(unexpected)}")
@@ -34,7 +37,19 @@ def matched(owner: str, current: Mapping[str, Array], given: Any, strict: bool) 
             f"The state does not fit this {owner}, so nothing was loaded: {'; '.join(faults)}. "
             f"Build the {owner} as it was when the state was taken."
         )
+    warn_of_lacking(missing)
     return loaded
+
+
+def is_frozen_value(item: Any) -> bool:
+    """The first release took a plain Value for a constant while it was frozen, and saved none."""
+    return type(item) is Value and is_trainable(item) and not item.requires_grad
+
+
+def warn_of_lacking(names: list[str]) -> None:
+    if names:
+        message = f"The saved state lacks {_some(names)}, left as they are"
+        warnings.warn(message, stacklevel=4)
 
 
 def _some(items: list[str], limit: int = 8) -> str:

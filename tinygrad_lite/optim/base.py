@@ -1,5 +1,6 @@
 """What all optimisers share: finding the gradients, taking a step, and saving their state."""
 
+import re
 from collections.abc import Iterable, Mapping
 from types import SimpleNamespace
 from typing import Any
@@ -10,10 +11,11 @@ from tinygrad_lite.core import Array, Operand, Primitive, Value, current
 from tinygrad_lite.core.value import write_all
 from tinygrad_lite.nn.arguments import float_type, real, title
 from tinygrad_lite.nn.module import is_parameter
-from tinygrad_lite.nn.state import matched
+from tinygrad_lite.nn.state import is_frozen_value, matched, warn_of_lacking
 from tinygrad_lite.optim.joining import keep_freed_memory, step_as_one
 from tinygrad_lite.spellings import refusing
 
+_STATE_KEY = re.compile(r"state\.(\d+)\.(.*)")
 # Under `jit`, a rate that the step computes is checked and converted on every call.
 _traced_rate = Primitive("lr", lambda rate, owner: real(owner, "lr", rate), (), impure=True)
 
@@ -22,10 +24,14 @@ _traced_rate = Primitive("lr", lambda rate, owner: real(owner, "lr", rate), (), 
 class Optimizer:
     """Subclasses give `initial_state` and `update`. Neither may write into an array."""
 
+    _frozen_at: frozenset[int] = frozenset()  # the positions of plain Values that came frozen
+
     def __init__(self, params: Iterable[Value], lr: float) -> None:
         self.params = tuple(_leaves(title(self), params))
         self._lr = real(self, "lr", lr)
         self.state = tuple(SimpleNamespace(**self.initial_state(p)) for p in self.params)
+        if frozen := [at for at, param in enumerate(self.params) if is_frozen_value(param)]:
+            self._frozen_at = frozenset(frozen)
         keep_freed_memory()
 
     def initial_state(self, param: Value) -> dict[str, Array]:
@@ -97,13 +103,36 @@ class Optimizer:
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Copy `state` in, all of it or none."""
-        loaded = matched(title(self), self.state_dict(), state, strict=True)
+        loaded = matched(title(self), self.state_dict(), self._renumbered(state), strict=True)
         changes = []
         for key, (holder, name) in self._saved().items():
             kind = type(getattr(holder, name))
             new = kind(loaded[key].tolist()) if kind in (bool, int, float, tuple) else loaded[key]
             changes.append((holder, name, new))
         write_all(changes)
+
+    def _renumbered(self, state: Any, may_end_early: bool = False) -> Any:
+        """Fit a state of the first release, whose `parameters()` passed over some of today's.
+
+        Those were the frozen plain Values, and the ones in records, which now come last.
+        """
+        found = (
+            [_STATE_KEY.fullmatch(str(key)) for key in state] if isinstance(state, Mapping) else []
+        )
+        count = len({match[1] for match in found if match})
+        kept = [at for at in range(len(self.params)) if at not in self._frozen_at]
+        if not (0 < count == len(kept) or (may_end_early and 0 < count < len(kept))):
+            return state
+        warn_of_lacking([f"state.{at}" for at in kept[count:]])
+        old_position = {str(at): old for old, at in enumerate(kept[:count])}
+        given, filled = dict(state), {}
+        for key, own in self.state_dict().items():
+            match = _STATE_KEY.fullmatch(key)
+            if match and match[1] not in old_position:
+                filled[key] = own
+            elif match and (old := f"state.{old_position[match[1]]}.{match[2]}") in given:
+                filled[key] = given.pop(old)
+        return given | filled
 
     def __setstate__(self, attributes: dict[str, Any]) -> None:
         vars(self).update(attributes)

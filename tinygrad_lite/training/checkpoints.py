@@ -5,7 +5,6 @@ import os
 import re
 import shutil
 import uuid
-import warnings
 import zlib
 from pathlib import Path
 from typing import Any, TypeVar
@@ -14,13 +13,14 @@ import numpy as np
 
 from tinygrad_lite.core import Value
 from tinygrad_lite.nn.module import Module, members
+from tinygrad_lite.nn.state import warn_of_lacking
 from tinygrad_lite.optim import Optimizer
 
 Holder = TypeVar("Holder", bound=Module | Optimizer)
 
 VERSION_KEY, VERSION = "tinygrad_lite_format", "1"
 CHECKSUM_KEY = "tinygrad_lite_crc32"
-FROZEN_KEY = "tinygrad_lite_frozen"  # a file of ours without it lacks the frozen plain Values
+FROZEN_KEY = "tinygrad_lite_frozen"  # without it, a file may lack what the first release missed
 
 
 def save(model: Module | Optimizer, path: str | os.PathLike[str]) -> None:
@@ -74,32 +74,29 @@ def load(model: Holder, path: str | os.PathLike[str], *, strict: bool = True) ->
     is_partial = not strict and isinstance(model, Module)
     needs = {name for name, _ in members(model, every_name=True)} if is_partial else None
     state, metadata = _read(Path(path).expanduser(), needs)
+    is_early = FROZEN_KEY not in metadata
     try:
         if not isinstance(model, Module):
-            model.load_state_dict(state)
+            model.load_state_dict(model._renumbered(state, may_end_early=is_early))
         elif is_partial and state.keys().isdisjoint(model._saved(state)):
             raise ValueError(f"it shares no name with this {type(model).__name__}")
         elif is_partial:
             model.load_state_dict(state, strict=False)
-        elif VERSION_KEY in metadata and FROZEN_KEY not in metadata:
-            model.load_state_dict(_frozen_values(model, state, path) | state)
         else:
-            model.load_state_dict(state)
+            lacking = _held_in_records(model, state) if is_early else {}
+            model.load_state_dict(lacking | state)
+            warn_of_lacking(list(lacking))
     except ValueError as error:
         raise ValueError(f"load: {path}: {error}") from None
     return model
 
 
-def _frozen_values(model: Module, state: dict[str, Any], path: Any) -> dict[str, Any]:
-    """The first release saved no plain Value while it was frozen, so those keep their numbers."""
-    plain = {
-        name: v for name, v in model._saved().items() if type(v) is Value and name not in state
-    }
-    lacking = {name: value.numpy() for name, value in plain.items() if not value.requires_grad}
-    if lacking:
-        message = f"load: {path} lacks the frozen {', '.join(lacking)}, left as they are"
-        warnings.warn(message, stacklevel=3)
-    return lacking
+def _held_in_records(model: Module, state: dict[str, Any]) -> dict[str, Any]:
+    """What `state` lacks because the first release did not look into dataclasses and namespaces."""
+    saved = model._saved()
+    found = {item for _, item in members(model, records=False) if isinstance(item, Value)}
+    found.update(saved[name] for name in state if name in saved)
+    return {name: value.numpy() for name, value in saved.items() if value not in found}
 
 
 def _read(path: Path, needs: set[str] | None) -> tuple[dict[str, Any], dict[str, str]]:
