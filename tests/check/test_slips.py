@@ -49,6 +49,37 @@ def test_slips_in_gradients_by_hand(f, x, by_hand, slip):
     assert slip in slip_of(f, x, grads=[by_hand], grad=G)
 
 
+@pytest.mark.parametrize(
+    ("penalty", "slope"),
+    [
+        (lambda w: w @ w, 2 * B),
+        (lambda w: np.sum(w * w), 2 * B),
+        (lambda w: np.einsum("i,i", w, w), 2 * B),
+        (lambda w: np.sum((w - 1) * (w - 1)), 2 * (B - 1)),
+        (lambda w: np.sum(w * w * w), 3 * B**2),
+        (lambda w: np.sum(np.sin(w + w)), 2 * np.cos(2 * B)),
+    ],
+)
+def test_twin_edges_count_as_one_path(penalty, slope):
+    def slip(factor):
+        by_hand = X.T @ np.cos(X @ B) + factor * 0.3 * slope
+        return slip_of(lambda w: np.sin(X @ w).sum() + 0.3 * penalty(w), B, grads=[by_hand])
+
+    assert slip(0).endswith("-> add is left out")
+    assert "times too small" in slip(0.5)
+    assert ("the 2 in the derivative of a square" in slip(0.5)) == (np.ptp(slope - 2 * B) < 1e-9)
+
+
+def test_after_a_nan_no_slip_is_named_and_a_nan_that_follows_is_a_consequence():
+    w = tg.Value(B, "w")
+    h = (3 * w).named("h")
+    spoiled = np.cos(3 * B) * [np.nan, 1, 1, 1]
+    for claim, status in [(3 * spoiled, "consequence"), (np.cos(3 * B), "wrong")]:
+        last = tg.compare_gradients(np.sin(h).sum(), {h: spoiled, w: claim}).steps[-1]
+        assert (last.status, last.slip) == (status, None)
+        assert "nan" not in last.description
+
+
 def test_no_slip_is_invented():
     assert slip_of(np.sin, X, grads=[W], grad=G) is None
     assert slip_of(np.sin, 1.0, grads=[0.7]) is None

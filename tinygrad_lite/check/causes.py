@@ -15,6 +15,8 @@ from tinygrad_lite.core.masks import MaskedPass
 from tinygrad_lite.ops.indexing import fill, getitem
 from tinygrad_lite.ops.reductions import mean_op, sum_op
 
+SQUARE = "the 2 in the derivative of a square is left out"
+TWINS = 1e-5  # how far apart, by rounding, the parts of two twin edges may be
 MOST_EDGES = 150  # to try slips on; each costs a few backward passes
 
 
@@ -42,7 +44,7 @@ class Edges:
 
     def slip_in(self, claim: Array, rtol: float) -> str | None:
         """What is wrong with `claim`, and why, if the graph can tell."""
-        if not np.isfinite(claim).all():
+        if not (np.isfinite(claim).all() and np.isfinite(self.right).all()):
             return None
         with_cause, without = self.scaled_paths(claim, rtol)
         pattern = slips.pattern_slip(claim, self.right, self.right.ndim, rtol)
@@ -60,21 +62,55 @@ class Edges:
         whole = slips.common_factor(claim, self.right, rtol)
         causes: dict[str, dict[str, None]] = {}
         unexplained = None
-        for node, at in self.edges:
-            part = self.effect(node, at, _share(node, at, self.grads[node], node.args))
-            factor = slips.common_factor(part + claim - self.right, part, rtol)
-            if factor is None:
+        fits = [
+            (node, at, part, factor, is_square)
+            for node, at, part, is_square in self.parts()
+            if (factor := slips.common_factor(part + claim - self.right, part, rtol)) is not None
+        ]
+        # A path that is left out is also a negative multiple of any smaller path like it.
+        is_left_out = any(fit[3] == 0 for fit in fits)
+        for node, at, part, factor, is_square in fits:
+            if is_left_out and factor < 0:
                 continue
             symptom = f"the path {self.route(node, at)} {slips.factor_in_words(factor, rtol)}"
             if slips.is_telling(factor, part, rtol):
                 unexplained = unexplained or symptom
-            if whole is not None and (factor == 0 or math.isclose(factor, whole, rel_tol=rtol)):
+            if whole is not None and math.isclose(factor, whole, rel_tol=rtol):
                 symptom = f"it {slips.factor_in_words(whole, rtol)}"
-            for usual, cause in _usual_factors(node, at, list(self.inside)[1:]):
-                if abs(abs(factor) - usual) < rtol * min(abs(1 - usual), usual or 1):
+            usuals = _usual_factors(node, at, list(self.inside)[1:])
+            for usual, cause in [(0.5, SQUARE)] if is_square else usuals:
+                if abs(abs(factor) - usual) < rtol * min(abs(1 - usual), usual):
                     causes.setdefault(symptom, {})[cause] = None
         explained = (f"{symptom}: {'; or '.join(found)}" for symptom, found in causes.items())
         return next(explained, None), unexplained
+
+    def parts(self) -> list[tuple[Node, int, Array, bool]]:
+        """Each edge, with its part of the gradient, and whether it is that of a square.
+
+        The twin edges of `w * w` or `w @ w` are one on paper, and so are the paths into them.
+        """
+        parts = {
+            (node, at): self.effect(node, at, _share(node, at, self.grads[node], node.args))
+            for node, at in self.edges
+        }
+        squares = set()
+        for node in [node for node, at in self.edges if at == 1]:
+            half, other = parts.get((node, 0)), parts.get((node, 1))
+            is_product = node.op.ufunc in (np.multiply, np.matmul)
+            may_be_twins = is_product or node.inputs[0] is node.inputs[1]
+            if (
+                half is None
+                or other is None
+                or not (may_be_twins and slips.same(half, other, TWINS))
+            ):
+                continue
+            for edge, part in list(parts.items()):
+                if edge[0].serial <= node.serial and slips.same(part, half, TWINS):
+                    del parts[edge]
+            parts[node, 0] = half + other
+            if is_product and np.array_equal(*[np.sort(arg, None) for arg in node.args[:2]]):
+                squares.add(node)
+        return [(node, at, part, node in squares) for (node, at), part in parts.items()]
 
     def effect(self, node: Node, position: int, share: Array) -> Array:
         """What a change in the share of one edge does to the gradient of the target."""
@@ -100,9 +136,7 @@ def _usual_factors(node: Node, position: int, nodes: list[Node]) -> Iterator[tup
     op, arg = node.op, node.args[position]
     other = node.args[1 - position] if len(node.inputs) == 2 else np.nan
     number = float(other) if np.ndim(other) == 0 and len(node.tracked_at) == 1 else 0.0
-    if op.ufunc is np.multiply and node.inputs[0] is node.inputs[1]:
-        yield 0, "the 2 in the derivative of a square is left out"
-    elif op.ufunc is np.square or (op.ufunc is np.power and position == 0 and number):
+    if op.ufunc is np.square or (op.ufunc is np.power and position == 0 and number):
         power = 2 if op.ufunc is np.square else number
         kind = "square" if power == 2 else "power"
         yield 1 / abs(power), f"the {power:g} in the derivative of a {kind} is left out"

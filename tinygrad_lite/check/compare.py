@@ -108,6 +108,11 @@ def compare_gradients(
         agrees = (claim == nearest) | ((gap <= allowed) & np.isfinite(gap))
         return np.where(agrees, 0, np.nan_to_num(gap, nan=np.inf))
 
+    def follows(node: Node, claim: Array, expected: list[Array]) -> bool:
+        """A NaN that an earlier step passed on is no new mistake."""
+        passed_on = np.isnan(claim) & np.isnan(expected[0])
+        return not np.where(passed_on, 0, gaps(node, claim, expected)).any()
+
     def mark(node: Node, causes: list[str]) -> Step:
         step, claim, expected = Step(labels[node], right[node]), claims[node], carried[node]
         worked = [totals[node] for totals in on_paper]
@@ -119,12 +124,14 @@ def compare_gradients(
                 step.slip = None
         elif not gaps(node, claim, [step.right, *([] if causes else worked)]).any():
             return step
-        elif causes and not gaps(node, claim, [expected, *worked]).any():
+        elif causes and follows(node, claim, [expected, *worked]):
             step.status, step.description = "consequence", f"of {listed(causes)}"
         else:
-            worst = Element.of(step.name, gaps(node, claim, [expected]).argmax(), node.out.shape)
-            given = f"even given your {listed(causes)}, " if causes else ""
-            numbers = difference(claim[worst.at], expected[worst.at], "should be")
+            is_spoiled = not np.isfinite(expected).all()  # then nothing follows from those steps
+            wanted = step.right if is_spoiled else expected
+            worst = Element.of(step.name, gaps(node, claim, [wanted]).argmax(), node.out.shape)
+            given = f"even given your {listed(causes)}, " if causes and not is_spoiled else ""
+            numbers = difference(claim[worst.at], wanted[worst.at], "should be")
             step.status, step.description = "wrong", f"{given}at {worst}: {numbers}"
             # Rounding blurs every pattern, and past a point any slip would seem to fit.
             near = max(rtol, 1e-4, 2 * half_unit / abs(claim - expected).max())
