@@ -15,6 +15,7 @@ s = pd.Series([1.0, 3.0, 2.0, 7.0], index=[3, 2, 1, 0])
 gappy = pd.Series([1.0, np.nan, 2.0])
 square = xr.DataArray([[1.0, 2.0], [3.0, 5.0]], dims=("x", "y"))
 line = xr.DataArray([1.0, 4.0], dims="x", coords={"x": [10, 20]})
+long = pd.Series(np.random.default_rng(0).normal(size=200_000))
 angles = np.array([30.0, 60.0]) * astropy.units.deg
 lengths = pint.UnitRegistry().Quantity(np.array([1.0, 2.0]), "km")
 
@@ -26,6 +27,13 @@ ALIKE = {
     "an array": lambda p: np.sum((p * s - np.arange(4)) ** 2),
     "ddof": lambda p: (p * s).std(ddof=0),
     "where": lambda p: np.sum(np.where(s > 2, p * s, p**2)),
+    "abs": lambda p: (p * df.a - 3).abs().sum(),
+    "a sum of many rows": lambda p: (p * long**2).mean() + (p * long).std(ddof=0),
+    "labels that are positions": lambda p: sum((p * s.sort_index())[i] ** 2 for i in range(4)),
+    "a loop over the rows": lambda p: sum(x**2 for x in p * s),
+    "xarray first": lambda p: ((line * p - line) ** 2)[1],
+    "xarray before a result": lambda p: ((square - p * square.T) ** 2)[0, 1],
+    "xarray first in a ufunc": lambda p: np.subtract(square, p * square.T)[0, 1],
     "xarray": lambda p: ((p * square - square) ** 2).sum(),
 }
 UNLIKE = {
@@ -35,6 +43,10 @@ UNLIKE = {
     "rows in another order": lambda p: np.sum((p * s - s.sort_index()) ** 2),
     "two results": lambda p: np.sum(np.exp(p * s) * np.exp(p * s.sort_index())),
     "std": lambda p: (p * s).std(),
+    "std of many rows": lambda p: (p * long).std(),
+    "std after abs": lambda p: (p * s).abs().std(),
+    "in": lambda p: p * (2.0 in p * gappy),
+    "a negative label": lambda p: (p * long)[-1],
     "var": lambda p: np.sin(p * s).var(),
     "a frame's mean": lambda p: np.sum((p * df).mean() ** 2),
     "a label": lambda p: (p * s)[0],
@@ -68,6 +80,28 @@ def test_what_would_mean_something_else_is_refused_with_the_remedy(name, run):
 @pytest.mark.parametrize("name", ["columns", "a mean", "xarray"])
 def test_a_captured_table_compiles(name):
     assert tg.jit(tg.grad(ALIKE[name]))(2.0) == pytest.approx(tg.grad(ALIKE[name])(2.0))
+
+
+def test_an_xarray_on_the_left_does_not_pair_other_coordinates_by_position():
+    with pytest.raises(ValueError, match="conflicting"):
+        line - Value(2.0) * line[::-1]
+
+
+def test_a_key_that_pandas_rejects_is_a_position():
+    assert (Value(2.0) * df)[:, 0].tolist() == [2, 4, 8]
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda p, i: p * (p * s > 3).std(),
+        lambda p, i: (p * pd.Series([1.0, 2, 3, 4], [0, 1, 3, 2]))[i],
+    ],
+)
+def test_what_is_refused_eagerly_is_refused_under_jit(f):
+    for run in (tg.grad(f), tg.jit(tg.grad(f))):
+        with pytest.raises(ValueError, match="to_numpy"):
+            run(2.0, np.int64(2))
 
 
 def test_a_quantity_that_takes_a_value_in_keeps_its_unit_and_is_no_result_of_a_transform():

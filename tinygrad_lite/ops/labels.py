@@ -6,6 +6,8 @@ once in plain NumPy, and goes ahead only if the two agree.
 """
 
 import contextlib
+import math
+import operator
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -28,14 +30,54 @@ class Labelled(Value):
     __is_familiar__ = False
     table: Any = None
 
+    def __getitem__(self, key: Any) -> Any:
+        is_traced = not current().concrete and any(isinstance(x, Operand) for x in flatten(key)[0])
+        if is_traced and not _is_xarray(self.table):
+            raise ValueError(f"a traced index may be a label or a position. {REMEDY}")
+        if self.ndim == 1 and _is_position(self.table, key):
+            return value_of(self.node)[key]
+        return _checked("getitem", operator.getitem, (self, key), {})
+
     def __iter__(self) -> Any:
-        return iter(_checked("iteration", list, (self,), {}))
+        return iter(value_of(self.node) if self.ndim == 1 else _checked("iter", list, (self,), {}))
+
+    def __contains__(self, item: Any) -> bool:
+        raise ValueError(f"`in` looks at a table's labels, but at an array's numbers. {REMEDY}")
+
+    # An xarray on the left computes for itself, and asks its partner for these two.
+    @property
+    def variable(self) -> Any:
+        return self.table.variable.copy(deep=False, data=value_of(self.node))
+
+    @property
+    def coords(self) -> Any:
+        return self.table.coords
 
 
 def table_of(item: Any) -> Any:
     if isinstance(item, Labelled):
         return item.table
-    return item if type(item).__module__.partition(".")[0] in ("pandas", "xarray") else None
+    is_theirs = type(item).__module__.partition(".")[0] in ("pandas", "xarray")
+    return item if is_theirs and hasattr(type(item), "shape") else None
+
+
+def _is_xarray(table: Any) -> bool:
+    return hasattr(type(table), "isel")
+
+
+def _is_position(table: Any, key: Any) -> bool:
+    """Does `table[key]` mean what it does in NumPy? A shortcut for loops over the rows."""
+    if not (type(key) is int or issubclass(type(key), np.integer)):
+        return False
+    labels = getattr(table, "index", ())
+    return _is_xarray(table) or (0 <= key < len(labels) and labels.is_unique and labels[key] == key)
+
+
+def _have_equal_labels(one: Any, other: Any) -> bool:
+    """A shortcut for the usual case, the columns of one frame."""
+    if not (type(one) is type(other) and hasattr(type(one), "axes")):
+        return False
+    return all(mine.equals(theirs) for mine, theirs in zip(one.axes, other.axes, strict=True))
 
 
 def labelled_like(source: Any, result: Any) -> Any:
@@ -61,7 +103,7 @@ def _numbers_of(item: Any, where: str) -> Array:
             "which would be lost. Pass a plain array, as from np.asarray(x), "
             "quantity.to_value(unit) or masked.filled(0)."
         )
-    return as_operand(item.data if hasattr(type(item), "isel") else np.asarray(item), where)
+    return as_operand(item.data if _is_xarray(item) else np.asarray(item), where)
 
 
 @implements(dispatch)
@@ -79,8 +121,10 @@ def _plain(args: tuple[Any, ...], where: str) -> list[Any]:
 def _elementwise(name: str, function: Callable[..., Any], args: tuple[Any, ...]) -> Any:
     plain = _plain(args, name)
     table, *others = [table for table in map(table_of, args) if table is not None] or [None]
-    if others and others[0] is not table:
-        tables = table, others[0]
+    for other in others:
+        if other is table or _have_equal_labels(table, other):
+            continue
+        tables = table, other
         numbers = [_made_up(one.shape, at) for at, one in enumerate(tables)]
         table = _tried(np.subtract, list(map(_with_labels, tables, numbers)), {})
         if not _same(table, _tried(np.subtract, numbers, {})):
@@ -101,7 +145,7 @@ def _checked(name: str, function: Callable[..., Any], args: tuple[Any, ...], kwa
     def trial(with_gap: bool) -> tuple[Any, bool]:
         ours, theirs = list(plain), list(args)
         for at, arg in enumerate(args):
-            if isinstance(arg, Operand):
+            if isinstance(plain[at], Operand):
                 ours[at] = theirs[at] = _sample(plain[at], at, with_gap)
                 if table_of(arg) is not None:
                     theirs[at] = _with_labels(table_of(arg), ours[at])
@@ -118,7 +162,7 @@ def _checked(name: str, function: Callable[..., Any], args: tuple[Any, ...], kwa
     for x in gappy if gappy and not trial(with_gap=True)[1] else ():
         require(x == x, complaint=lambda: f"{name} of a table skips NaN. Drop or fill those rows.")
     results, structure = flatten(function(*plain, **kwargs))
-    sources = flatten(expected)[0]
+    sources = flatten(expected)[0]  # an exception among them has no labels to give
     return unflatten(structure, map(labelled_like, sources + [None] * len(results), results))
 
 
@@ -130,13 +174,19 @@ def _sample(operand: Array, seed: int, with_gap: bool) -> Array:
     """Actual numbers could agree by chance, as zeros do. Indices and masks have to be actual."""
     if operand.dtype.kind != "f" and current().concrete:
         return unwrapped(operand)
+    if operand.dtype.kind != "f":
+        return (
+            (np.arange(math.prod(operand.shape)) % 2).reshape(operand.shape).astype(operand.dtype)
+        )
     numbers = _made_up(operand.shape, seed)
     numbers.flat[: int(with_gap)] = np.nan
-    return numbers if operand.dtype.kind == "f" else np.zeros(operand.shape, operand.dtype)
+    return numbers
 
 
 def _with_labels(table: Any, numbers: Array) -> Any:
-    return ((table != table) * 0 + numbers).astype(numbers.dtype)
+    if _is_xarray(table):
+        return table.copy(deep=False, data=numbers)
+    return type(table)(numbers, *table.axes) if hasattr(table, "axes") else numbers
 
 
 def _tried(function: Callable[..., Any], args: list[Any], kwargs: dict[str, Any]) -> Any:
@@ -151,11 +201,17 @@ def _same(one: Any, other: Any) -> bool:
     with contextlib.suppress(TypeError, ValueError):
         pairs = zip(flatten(one)[0], flatten(other)[0], strict=True)
         return all(
-            np.shape(a) == np.shape(b)
-            and (a is b or np.allclose(np.asarray(a, float), np.asarray(b, float), equal_nan=True))
-            for a, b in pairs
+            a is b or _are_close(np.asarray(a, float), np.asarray(b, float)) for a, b in pairs
         )
     return False
+
+
+def _are_close(a: Array, b: Array) -> bool:
+    """Only rounding may differ: on a million rows, n against n − 1 shows in the seventh digit."""
+    if a.shape != b.shape:
+        return False
+    largest = np.max(abs(a), initial=0, where=np.isfinite(a))
+    return np.array_equal(a, b) or np.allclose(a, b, rtol=0, atol=1e-11 * largest, equal_nan=True)
 
 
 def _mirrored(name: str, member: Any) -> Any:
@@ -166,7 +222,7 @@ def _mirrored(name: str, member: Any) -> Any:
         return found if isinstance(member, property) else found(*args, **kwargs)
 
     def method(*args: Any, **kwargs: Any) -> Any:
-        if name.startswith("__") and not name.endswith(("matmul__", "getitem__")):
+        if name == "abs" or (name.startswith("__") and not name.endswith("matmul__")):
             return _elementwise(name.strip("_"), call, args)
         return _checked(f".{name}" if name[0] != "_" else name.strip("_"), call, args, kwargs)
 
@@ -176,7 +232,7 @@ def _mirrored(name: str, member: Any) -> Any:
 for _name, _member in vars(Operand).items():
     _is_operator = _name.replace("__r", "__", 1).strip("_") in {
         *("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul", "and", "or", "xor"),
-        *("lt", "le", "gt", "ge", "eq", "ne", "neg", "pos", "abs", "invert", "getitem"),
+        *("lt", "le", "gt", "ge", "eq", "ne", "neg", "pos", "abs", "invert"),
     }
     if _is_operator or _name == "T" or (callable(_member) and _name[0] != "_"):
         setattr(Labelled, _name, _mirrored(_name, _member))
