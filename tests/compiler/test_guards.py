@@ -368,6 +368,23 @@ def test_a_closure_from_a_cache_compiles_and_is_guarded(cache):
     assert compiled(1.0) == 3
 
 
+def test_a_cache_that_the_trace_fills_is_guarded_beside_a_flag_that_it_sets(tmp_path):
+    settings, name = Settings(), str(tmp_path / "scale")
+    scale = functools.cache(lambda: float(np.loadtxt(name)))
+    np.savetxt(name, [2])
+
+    def step(x):
+        settings.scale = 1
+        return x * scale()
+
+    compiled = tg.jit(step)
+    assert compiled(1.0) == 2
+    np.savetxt(name, [3])
+    scale.cache_clear()
+    settings.scale = 2
+    assert (compiled(1.0), settings.scale) == (3, 1)
+
+
 def test_a_mask_is_guarded_and_a_memory_map_compiles(tmp_path):
     masked = np.ma.array([2.0, 1.0], mask=[False, True])
     mapped = np.memmap(tmp_path / "map", float, "w+", shape=1)

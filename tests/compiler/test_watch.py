@@ -225,6 +225,7 @@ def test_a_function_that_reads_lmfit_parameters_compiles_and_follows_them():
 
 @pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs a timer signal")
 @pytest.mark.parametrize("backend", [None, "numpy", "numba"])
+@np.errstate()  # an interrupt may land inside another errstate, and leave warnings off
 def test_an_interrupted_step_updates_all_or_nothing(backend):
     run, twin, data = trainer(), trainer(), batch(0)
     step = tg.jit(run.step, backend=backend) if backend else run.step

@@ -108,7 +108,8 @@ class Edges:
                 if edge[0].serial <= node.serial and slips.same(part, half, TWINS):
                     del parts[edge]
             parts[node, 0] = half + other
-            if is_product and np.array_equal(*[np.sort(arg, None) for arg in node.args[:2]]):
+            left, right = (np.sort(arg, None) for arg in node.args[:2])  # one may be transposed
+            if is_product and np.array_equal(left, right):
                 squares.add(node)
         return [(node, at, part, node in squares) for (node, at), part in parts.items()]
 

@@ -59,6 +59,7 @@ class Snapshot:
         self.repairs: dict[str, str] = {}  # a statement that makes a condition true again
         self.settings: dict[str, str] = {}  # the expression, where a condition holds one number
         self.watched: list[tuple[Any, bytes, str]] = []
+        self.cached = 0  # the number of entries held in caches
         self.values: dict[Value, str] = {}
 
     def broken(self) -> Iterator[str]:
@@ -88,7 +89,8 @@ class Snapshot:
 
     def assignments_to(self, later: "Snapshot") -> list[str]:
         """Statements that lead from here to the present, if only numbers and flags have changed."""
-        if set(self.conditions.values()) != set(later.conditions.values()):
+        is_alike = set(self.conditions.values()) == set(later.conditions.values())
+        if not is_alike or self.cached != later.cached:
             return []
         statements = []
         for condition in self.broken():
@@ -165,6 +167,7 @@ class Snapshot:
         held = gc.get_referents(cached)  # its results, then its table: nothing else shows them
         *_, table = (part for part in held if type(part) is dict and part is not vars(cached))
         now, then = self.names.bind(table, "cache"), self.names.bind(dict(table), "was")
+        self.cached += len(table)
         self.add(f"still_holds({now}, {then})", path)
         return [
             part

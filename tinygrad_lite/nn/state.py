@@ -46,10 +46,10 @@ def is_frozen_value(item: Any) -> bool:
     return type(item) is Value and is_trainable(item) and not item.requires_grad
 
 
-def warn_of_lacking(names: list[str]) -> None:
+def warn_of_lacking(names: list[str], stacklevel: int = 4) -> None:
     if names:
         message = f"The saved state lacks {_some(names)}, left as they are"
-        warnings.warn(message, stacklevel=4)
+        warnings.warn(message, stacklevel=stacklevel)
 
 
 def _some(items: list[str], limit: int = 8) -> str:

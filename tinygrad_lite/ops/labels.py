@@ -69,7 +69,7 @@ def _is_position(table: Any, key: Any) -> bool:
     """Does `table[key]` mean what it does in NumPy? A shortcut for loops over the rows."""
     if not (type(key) is int or issubclass(type(key), np.integer)):
         return False
-    labels = getattr(table, "index", ())
+    labels: Any = getattr(table, "index", ())
     return _is_xarray(table) or (0 <= key < len(labels) and labels.is_unique and labels[key] == key)
 
 

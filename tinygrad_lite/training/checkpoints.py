@@ -85,7 +85,7 @@ def load(model: Holder, path: str | os.PathLike[str], *, strict: bool = True) ->
         else:
             lacking = _held_in_records(model, state) if is_early else {}
             model.load_state_dict(lacking | state)
-            warn_of_lacking(list(lacking))
+            warn_of_lacking(list(lacking), stacklevel=3)
     except ValueError as error:
         raise ValueError(f"load: {path}: {error}") from None
     return model
