@@ -4,6 +4,7 @@ import argparse
 import contextlib
 import io
 import os
+import re
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -18,15 +19,18 @@ SAMPLE = Path(__file__).parent / "examples" / "apple.txt"
 PICTURES = (".svg", ".png", ".pdf", ".html", ".dot")
 DERIVATIONS = (".tex", ".txt")
 FILE_FORMAT = f"""\
-FILE has one `name = expression` a line. A plain number makes a leaf, and the
-last line is the output:
+FILE holds definitions, written as on paper or in LaTeX. Numbers alone make a
+leaf, const marks data, and the last formula is the output:
 
-  x = -0.55    # a comment
-  w = 0.76
-  a = sigmoid(w*x + 1)
-  L = (a - 0.5)^2
+  x = -0.55, w = 0.76    # a comment
+  const y = 0.5
+  a = sigmoid(wx + 1)
+  L = (a - y)^2
 
-A longer sample: {SAMPLE}"""
+Longer samples, with xor.txt and softmax.txt beside it:
+  {SAMPLE}"""
+# One name in a list of them. A comma or a space inside brackets, as in W[1, 0], does not end it.
+LISTED_NAME = re.compile(r"(?:[\[{][^\[\]{}]*[\]}]|[^,\s])+")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -67,11 +71,16 @@ def _explain(options: argparse.Namespace) -> str:
             raise ValueError(f"-o {path} would overwrite the formulas. Choose another name.")
     try:
         if options.file == "-":
-            formulas = formula_file.read(sys.stdin.buffer)
+            formulas = formula_file.read(sys.stdin.buffer, options.encoding)
         else:
             with open(options.file, "rb") as file:
-                formulas = formula_file.read(file)
-        wrt = [formulas[name] for names in options.wrt for name in names.replace(",", " ").split()]
+                formulas = formula_file.read(file, options.encoding)
+        wrt = [_target(formulas, name) for name in LISTED_NAME.findall(",".join(options.wrt))]
+        if formulas.output.size != 1:
+            raise formula_file.FormulaError(
+                f"the output {formulas.output.name} has {formulas.output.size} elements, but a "
+                f"gradient needs one number. Add a line: total = sum({formulas.output.name})"
+            )
     except formula_file.FormulaError as error:
         source = "standard input" if options.file == "-" else options.file
         raise ValueError(f"{source}: {error}") from None
@@ -88,6 +97,15 @@ def _explain(options: argparse.Namespace) -> str:
             picture = tg.draw(formulas.output, wrt or None, **shared, **layout)
             picture.save(path, steps=options.steps and path.suffix.lower() != ".html")
     return story.latex() if options.latex else str(story)
+
+
+def _target(formulas: formula_file.Formulas, typed: str) -> tg.Value | str:
+    """The Value of a name, or for an element such as W[1,0], what the library calls it."""
+    element = re.fullmatch(r"(.*[^^])\[(.*)\]", typed)  # but W^[1] is a layer's matrix
+    value = formulas[element[1] if element else typed]
+    if not value.requires_grad:
+        raise formula_file.FormulaError(f"{value.name} is const, so it has no gradient")
+    return f"{value.name}[{element[2]}]" if element else value
 
 
 def _is_source(path: Path, file: str) -> bool:
@@ -124,7 +142,8 @@ def _parser() -> argparse.ArgumentParser:
     add = explain.add_argument
     add("file", metavar="FILE", help="the formulas; - reads standard input")
     many: dict[str, Any] = {"action": "append", "default": []}
-    add("--wrt", metavar="NAME", help="what to explain, as x or x,w (default: every leaf)", **many)
+    add("--wrt", metavar="NAME", help="as x, x,w or W[1,0] (default: every leaf)", **many)
+    add("--encoding", metavar="NAME", help="of FILE, such as gbk (default: UTF-8 or UTF-16)")
     formats = " ".join(PICTURES + DERIVATIONS)
     add("-o", "--output", type=Path, help=f"also write {formats}; may be repeated", **many)
     add("--latex", action="store_true", help="print LaTeX in place of text")

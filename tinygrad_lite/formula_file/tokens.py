@@ -1,33 +1,64 @@
-"""One line of mathematics as people type it, split into names, numbers and Python's signs."""
+"""Mathematics as people type it, split into tokens that remember where they were typed."""
 
 import itertools
 import re
 import unicodedata
+from collections.abc import Iterator
 from typing import NamedTuple
 
-LONGEST_LINE = 1000
-DEEPEST_NESTING = 50
-
 SPELLINGS = {
-    "-": "−–—‐‑",
-    "*": "×·⋅∙•∗・",
-    "/": "÷∕⁄",
-    "^": "ˆ",
-    "(": "[【",
-    ")": "]】",
+    "-": "− – — ‐ ‑",
+    "*": r"× ∗ \times \ast",
+    "·": r"⋅ ∙ • ・ \cdot",
+    "⊙": r"∘ \odot \circ",
+    "/": r"÷ ∕ ⁄ \div",
+    "^": "ˆ ……",  # Shift-6 on a Chinese keyboard
+    "[": "【",
+    "]": "】",
+    "{": r"\{",
+    "}": r"\}",
+    "|": r"∣ \vert \lvert \rvert",
+    "‖": r"\| \Vert \lVert \rVert",
+    "⊤": r"\top \intercal",
+    "=": r":= ≔ &= \coloneqq",
+    ";": r"\\",
     ".": "。",
     ",": "、",
     "'": "’",
+    "_": r"\_",
+    "ℓ": r"\ell",
     " sqrt ": "√",
+    " ": r"$ \( \) \[ \] \, \; \: \! \quad \qquad",
+    "": r"\left \right \big \Big \bigl \bigr \Bigl \Bigr \displaystyle",
 }
-SIGNS = {typed: sign for sign, spellings in SPELLINGS.items() for typed in spellings}
-TOKEN = re.compile(
-    r"(?P<number>(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)"
-    r"|(?P<name>[^\W\d][\w\u0300-\u036f'′]*)"  # with hats, bars and primes
-    r"|(?P<sign>\*\*|[-+*/^(),=])"
-    r"|(?P<other>\S)"
+SIGNS = {typed: sign for sign, spellings in SPELLINGS.items() for typed in spellings.split()}
+GREEK = {
+    unicodedata.name(letter).split()[-1].lower().replace("lamda", "lambda"): letter
+    for letter in "αβγδεζηθικλμνξπρστυφχψω"
+}
+GREEK |= {name.title(): letter.upper() for name, letter in GREEK.items()}
+ACCENTS = {"hat": "\u0302", "widehat": "\u0302", "tilde": "\u0303", "bar": "\u0304"}
+FONTS = ["mathbf", "mathrm", "mathit", "mathsf", "mathcal", "boldsymbol", "bm", "vec", "text"]
+STYLES = "|".join([*ACCENTS, *FONTS, "operatorname"])
+
+SPELLING = re.compile(
+    rf"\\(?P<style>{STYLES})(?![a-zA-Z])\s*"
+    r"(?:\{(?P<word>(?:[\w\s\\]|\{[\w\\]*\})+)\}|(?P<letter>\\[a-zA-Z]+|\w))"
+    rf"|\\(?:var)?(?P<greek>{'|'.join(GREEK)})(?![a-zA-Z])\s*"  # \Delta w is one word
+    r"|(?P<space>\\(?:begin|end)\{(?:align|aligned|equation|gather)\*?\}|\\\s)"
+    r"|\\[a-zA-Z]+|\\.|……|[:&]=|.",
+    re.DOTALL,
 )
-HINTS = {"|": "write abs(x)", "%": "write 0.05 for 5%, and # before a comment"}
+TOKEN = re.compile(
+    r"(?P<d>(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)"
+    r"|(?P<F>\\[dt]?frac(?![a-zA-Z]))"
+    r"|(?P<l>\\[a-zA-Z]+(?:_\d|_\{\d+\})?|(?:np|numpy|math)\.[a-z]\w*)"
+    r"|(?P<n>[^\W\d](?:(?<=_)\{[\w\s,+-]+\}|[\w\u0300-\u036f'′])*)"  # with hats, bars and primes
+    r"|(?P<t>\.T\b)"
+    r"|(?P<sign>[*·]{2}|[-+*·⊙@/^()\[\]{}⟮⟯|‖⊤,;=])"
+    r"|\S"
+)
+OPENING, CLOSING = "([{⟮", ")]}⟯"  # ½ is ⟮1/2⟯
 
 
 class FormulaError(ValueError):
@@ -35,57 +66,77 @@ class FormulaError(ValueError):
 
 
 class Token(NamedTuple):
+    """`kind` is one character, so that a pattern can look at several tokens at once.
+
+    It is the sign itself, or: i an integer, d another number, n a name, l a name out of LaTeX or
+    NumPy, F for \\frac, t for .T, and ? for anything else. `start` and `end` index the typed text.
+    """
+
     kind: str
     text: str
+    start: int
+    end: int
 
 
-def tokens_of(line: str) -> list[Token]:
-    code = re.split("[#＃]", line, maxsplit=1)[0].strip()
-    if "\ufffd" in code or "\0" in code:
-        raise FormulaError("the file is not UTF-8 text. Save it again with the encoding UTF-8")
-    if len(code) > LONGEST_LINE:
-        raise FormulaError(f"a formula is at most {LONGEST_LINE:,} characters; name its parts")
-    code = with_powers("".join(map(_plain, code.replace("……", "^"))))  # Shift-6 in Chinese
-    tokens = [Token(m.lastgroup or "", m[0]) for m in TOKEN.finditer(code.strip().rstrip(";"))]
-    depth = 0
-    for before, token in itertools.pairwise([Token("sign", ""), *tokens]):
-        if token.kind == "other":
-            hint = HINTS.get(token.text, "the signs are + - * / ^ ( ), and # starts a comment")
-            raise FormulaError(f"{token.text!r} has no meaning in a formula: {hint}")
-        depth += (token.text == "(") - (token.text == ")")
-        if depth > DEEPEST_NESTING:
-            raise FormulaError(f"brackets nest at most {DEEPEST_NESTING} deep; name the parts")
-        if depth < 0:
-            raise FormulaError("a bracket is closed that was never opened")
-        if before.text == "," and token.kind == "number" and not depth:
-            raise FormulaError("write numbers with a decimal point and no commas, as in 1234.5")
-    if depth:
-        raise FormulaError("a bracket is opened and never closed; a formula takes one line")
+def tokens_of(typed: str) -> list[Token]:
+    signs = list(_with_powers(_signs(typed)))
+    tokens = []
+    for found in TOKEN.finditer("".join(sign.text for sign in signs)):
+        kind, text = found.lastgroup or "?", found[0]
+        if kind == "sign":
+            kind = "^" if len(text) == 2 else text
+        elif text.isdecimal():
+            kind = "i"
+        tokens.append(Token(kind, text, signs[found.start()].start, signs[found.end() - 1].end))
     return tokens
 
 
-def key(name: str) -> str:
-    """What a name is looked up by, so that w₁ is w1, and both ways of typing ŷ are one."""
-    return unicodedata.normalize("NFKC", name).replace("′", "'")
+def kinds_of(tokens: list[Token]) -> str:
+    return "".join(token.kind for token in tokens)
 
 
-def with_powers(text: str) -> str:
-    """x² as x^(2). Unicode's own normal form would make it x2, which is another name."""
-    parts = []
-    for is_raised, run in itertools.groupby(text, lambda sign: _form(sign) == "<super>"):
-        part = "".join(run)
-        parts.append(f"^({key(part).replace('−', '-')})" if is_raised else part)
-    return "".join(parts)
+def two_readings(typed: str, first: str, second: str) -> FormulaError:
+    return FormulaError(f"{typed} could mean {first} or {second}. Write the one that you mean")
 
 
-def _plain(sign: str) -> str:
-    if unicodedata.category(sign) == "Cf":  # invisible, as a pasted byte-order mark is
-        return ""
-    if _form(sign) == "<fraction>":
-        return f"({key(sign).replace('⁄', '/')})"
-    if _form(sign) in ("<wide>", "<narrow>", "<small>"):
-        sign = key(sign)
+def _signs(typed: str) -> Iterator[Token]:
+    """Each character of the plain spelling."""
+    for found in SPELLING.finditer(typed):
+        for sign in _plain(found):
+            yield Token("?", sign, *found.span())
+
+
+def _plain(found: re.Match[str]) -> str:
+    sign = found[0]
+    if found["style"]:
+        word = "".join(map(_plain, SPELLING.finditer(found["word"] or found["letter"]))).strip()
+        return unicodedata.normalize("NFC", word[:1] + ACCENTS.get(found["style"], "") + word[1:])
+    if found["greek"]:
+        return GREEK[found["greek"]]
+    if found["space"]:
+        return " "
+    if len(sign) == 1:
+        if unicodedata.category(sign) == "Cf":  # invisible, as a pasted byte-order mark is
+            return ""
+        if _form(sign) == "<fraction>":
+            return f"⟮{_ordinary(sign).replace('⁄', '/')}⟯"
+        if _form(sign) in ("<wide>", "<narrow>", "<small>"):
+            sign = _ordinary(sign)
     return SIGNS.get(sign, sign)
+
+
+def _with_powers(signs: Iterator[Token]) -> Iterator[Token]:
+    """x² as x^{2}. Unicode's own normal form would make it x2, which is another name."""
+    for is_raised, group in itertools.groupby(signs, lambda sign: _form(sign.text) == "<super>"):
+        run = list(group)
+        if is_raised:
+            power = _ordinary("".join(sign.text for sign in run)).replace("−", "-")
+            run = [Token("?", sign, run[0].start, run[-1].end) for sign in f"^{{{power}}}"]
+        yield from run
+
+
+def _ordinary(text: str) -> str:
+    return unicodedata.normalize("NFKC", text)
 
 
 def _form(sign: str) -> str:

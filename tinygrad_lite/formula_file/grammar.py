@@ -1,0 +1,317 @@
+"""The grammar of an expression, with one method for each rule.
+
+    sum      = term {("+" | "-") term}
+    term     = product {("*" | "·" | "@" | "⊙" | "/") product}
+    product  = signs power {power}                              2x, (x + 1)(x - 1)
+    power    = postfix {"^" signs postfix}                      grouped from the right
+    postfix  = primary {transpose | "[" integers "]"}
+    primary  = number | name | list | "|" sum "|" | "‖" sum "‖" | "\\frac" list list
+             | function ["^" integer] (list | power)            tanh²(x), ln x
+    list     = opening sum {"," sum} [","] closing
+
+Where custom allows a second reading, as of 1/2x, a rule refuses and shows both. Chains are loops,
+and the result is a flat list, so only nesting recurses.
+"""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from tinygrad_lite.formula_file.tokens import (
+    CLOSING,
+    OPENING,
+    FormulaError,
+    Token,
+    kinds_of,
+    two_readings,
+)
+
+DEEPEST_NESTING = 50
+BARS = "|‖"
+OPERAND = "idncfgF" + OPENING  # the kinds that begin one
+END = "$"
+
+
+class Step(NamedTuple):
+    """Take `arity` operands off a stack and put one on. `start` and `end` index the typed text."""
+
+    action: str
+    detail: str
+    arity: int
+    start: int
+    end: int
+
+
+def steps_of(tokens: list[Token], typed: str) -> list[Step]:
+    parser = Parser(tokens, typed)
+    parser.sum()
+    if parser.kind != END:
+        raise parser.unexpected()
+    return parser.steps
+
+
+class Parser:
+    def __init__(self, tokens: list[Token], typed: str) -> None:
+        self.tokens, self.typed, self.kinds = tokens, typed, kinds_of(tokens) + END
+        self.at = 0
+        self.steps: list[Step] = []
+        self.inside: list[str] = []  # what is open: a bracket, a bar or a function
+        self.doubtful_bars: tuple[int, int] | None = None  # a pair whose second could also open
+
+    def sum(self) -> None:
+        first = self.at
+        self.term()
+        while self.kind in "+-":
+            sign = self.take().kind
+            self.term()
+            self.emit("operator", sign, 2, first)
+
+    def term(self) -> None:
+        first = self.at
+        self.product()
+        while self.kind in "*·@⊙/":
+            sign, divisor = self.take().kind, self.at
+            second = self.product()
+            if sign == "/" and second < self.at:
+                raise self.ambiguous(first, divisor, second)
+            self.emit("operator", sign, 2, first)
+
+    def product(self) -> int:
+        """Returns where the first factor ends."""
+        start, negations, first = self.at, self.signs(), self.at
+        self.power()
+        second = self.at
+        while self.is_at_operand():
+            self.check_factor(first)
+            action = "beside a bracket" if self.kind == "[" else "operator"
+            self.power()
+            self.emit(action, " ", 2, first)
+        self.negate(negations, start)
+        return second
+
+    def power(self) -> None:
+        first = self.at
+        self.postfix()
+        raised = []  # for each ^: where its base and its exponent begin, and the exponent's signs
+        base = first
+        while self.kind == "^":
+            self.take()
+            raised.append((base, self.at, self.signs()))
+            base = self.at
+            self.postfix()
+        for base, exponent, negations in reversed(raised):
+            self.negate(negations, exponent)
+            self.emit("operator", "^", 2, base)
+        if raised and self.is_at_operand():
+            exponent, after = raised[-1][1], self.at
+            is_set_off = self.is_spaced(after) and self.kinds[exponent] not in "+-"
+            if self.kinds[exponent] not in "([{" and not is_set_off:  # e^2x, but not x^2 y
+                self.postfix()
+                raise self.ambiguous(first, exponent, after)
+
+    def postfix(self) -> None:
+        first = self.at
+        self.primary()
+        while True:
+            if found := self.ahead(r"t|\^⊤|\^\{⊤\}"):
+                self.at = found.end()
+                self.emit("transpose", "", 1, first)
+            elif self.kinds[first] not in "id" and (found := self.ahead(r"\[-?i(,-?i)*\]")):
+                if self.is_spaced(self.at):
+                    return  # the product decides
+                index = "".join(token.text for token in self.tokens[self.at + 1 : found.end() - 1])
+                self.at = found.end()
+                self.emit("index", index, 1, first)
+            else:
+                return
+
+    def primary(self) -> None:
+        first, kind = self.at, self.kind
+        if kind in "id":
+            self.emit("number", self.take().text, 0, first)
+        elif kind == "c":
+            self.emit("constant", self.take().text, 0, first)
+        elif kind == "n" or (kind == "g" and self.kinds[first + 1] not in OPENING):
+            self.emit("name", self.take().text, 0, first)
+        elif kind in "fg":
+            self.call()
+        elif kind in OPENING:
+            self.emit("list", kind, self.list(is_round=kind != "["), first)
+        elif kind in BARS:
+            self.bars()
+        elif kind == "F":
+            self.take()
+            for _ in range(2):
+                part = self.at
+                if self.kind != "{" or self.list() != 1:
+                    raise FormulaError(r"a fraction is written \frac{a}{b}")
+                self.emit("list", "{", 1, part)
+            self.emit("operator", "/", 2, first)
+            self.emit("list", "{", 1, first)
+        else:
+            raise self.unexpected()
+
+    def call(self) -> None:
+        first, function = self.at, self.take()
+        name, exponent = self.text(first), None
+        if found := self.ahead(r"\^(?:(i)|[{(](i)[})])"):
+            exponent, self.at = found.start(found.lastindex or 0), found.end()
+        elif self.ahead(r"\^[{(]?-i"):
+            raise two_readings(f"{name}⁻¹(x)", f"1/{name}(x)", "the inverse, such as arcsin(x)")
+        if name == r"\sqrt" and self.kind == "[":
+            raise FormulaError(r"write x^(1/3) for \sqrt[3]{x}")
+
+        argument, count = self.at, 1
+        if self.kind in OPENING:
+            count = self.list()
+        elif self.kind in OPERAND or self.kind in BARS:
+            with self.nested("f"):
+                self.power()
+        else:
+            raise FormulaError(f"a function needs brackets: {name}(x), or {name}(x)^2")
+        # Without brackets, only another function shows where the argument ends: sin x cos x.
+        is_continued = self.is_at_operand() and self.kind != "f"
+        if self.kinds[argument] not in OPENING:
+            is_continued |= bool(self.ahead("[*·@⊙/][^f]"))
+        if is_continued and self.kinds[argument] not in "([{":
+            after = self.at
+            self.at += self.kind in "*·@⊙/"
+            self.product()
+            raise self.ambiguous(first, argument, after)
+
+        self.emit("function" if function.kind == "f" else "call", function.text, count, first)
+        if exponent is not None:
+            self.emit("number", self.tokens[exponent].text, 0, first)
+            self.emit("operator", "^", 2, first)
+
+    def list(self, is_round: bool = False) -> int:
+        """Returns the number of items. Any bracket closes any other."""
+        first, commas = self.at, []
+        with self.nested(self.take().kind):
+            self.sum()
+            while self.kind == ",":
+                self.take()
+                if self.kind not in CLOSING:
+                    commas.append(self.at - 1)
+                    self.sum()
+            self.close(CLOSING)
+        # [1,2] is a vector, but (x - 0,5) and [0,5, 1,5] may hold decimal commas.
+        tight = [
+            at
+            for at in commas
+            if self.kinds.startswith("i,i", at - 1) and not self.is_spaced(at + 1)
+        ]
+        if tight and (is_round or any(self.is_spaced(at + 1) for at in commas)):
+            whole, part = self.tokens[tight[0] - 1].text, self.tokens[tight[0] + 1].text
+            typed = f"in {self.text(first)}, {whole},{part}"
+            raise two_readings(typed, f"{whole}.{part}", f"{whole}, {part}")
+        return len(commas) + 1
+
+    def bars(self) -> None:
+        first, bar = self.at, self.take().kind
+        with self.nested(bar):
+            self.sum()
+            self.close(bar)
+        if self.kind in OPERAND + BARS or (self.kind in "+-" and not self.is_spaced(self.at)):
+            self.doubtful_bars = self.doubtful_bars or (first, self.at - 1)
+        self.emit("bars" if bar == "|" else "function", "norm", 1, first)
+
+    def check_factor(self, first: int) -> None:
+        """Refuse a factor with no sign before it, if it could be something else."""
+        at, before = self.at, self.tokens[self.at - 1]
+        if self.kind in "id⟮" or (before.kind == "i" and self.ahead(r"F\{i\}\{i\}")):  # 1 000, 2½
+            raise FormulaError(f"a sign such as * is missing after {self.text(first)}")
+        if self.ahead(r"\([id]\)\$") and self.is_spaced(at):
+            label = self.text(at, at + 3)
+            raise two_readings(label, f"a factor, *{label},", f"a label, # {label}")
+        if before.kind == "n" and (found := self.ahead(r"\((?:-?[id]|n|i,i)\)")):
+            name, inner = self.text(at - 1), self.text(at + 1, found.end() - 1)
+            raise FormulaError(
+                f"{name}({inner}) could mean {name}·({inner}), or {name} at {inner}. Give a "
+                f"product its sign; a function is defined as in f(x) = x^2, and an element "
+                f"is {name}[0]"
+            )
+        if self.kind in BARS and self.doubtful_bars and self.doubtful_bars[1] < at - 1:
+            (opened, closed), last = self.doubtful_bars, self.kinds.find(self.kind, at + 1)
+            if last > 0:
+                ends = [opened, closed, at, last]
+                a, b, c = (self.text(ends[n] + 1, ends[n + 1]) for n in range(3))
+                typed = self.text(opened, last + 1)
+                raise two_readings(typed, f"abs({a}) {b} abs({c})", f"abs({a} abs({b}) {c})")
+
+    def signs(self) -> int:
+        """Returns how many are minus signs."""
+        first = self.at
+        while self.kind in "+-":
+            self.take()
+        return self.kinds.count("-", first, self.at)
+
+    def negate(self, times: int, first: int) -> None:
+        for _ in range(times):
+            self.emit("operator", "-", 1, first)
+
+    @property
+    def kind(self) -> str:
+        return self.kinds[self.at]
+
+    def take(self) -> Token:
+        self.at += 1
+        return self.tokens[self.at - 1]
+
+    def close(self, kinds: str) -> None:
+        if self.kind == END:
+            raise FormulaError("a bracket or a bar is opened and never closed")
+        if self.kind not in kinds:
+            raise self.unexpected()
+        self.take()
+
+    def ahead(self, pattern: str) -> re.Match[str] | None:
+        return re.compile(pattern).match(self.kinds, self.at)
+
+    def is_at_operand(self) -> bool:
+        """After an operand, a bar closes the one that is open, if there is one."""
+        opened = next((kind for kind in reversed(self.inside) if kind != "f"), "")
+        return self.kind in OPERAND or (self.kind in BARS and self.kind != opened)
+
+    def is_spaced(self, at: int) -> bool:
+        gap = self.typed[self.tokens[at - 1].end : self.tokens[at].start]
+        return bool(re.search(r"\s|\\[,;:]", gap))
+
+    @contextmanager
+    def nested(self, kind: str) -> Iterator[None]:
+        self.inside.append(kind)
+        if len(self.inside) > DEEPEST_NESTING:
+            raise FormulaError(f"brackets nest at most {DEEPEST_NESTING} deep; name the parts")
+        yield
+        self.inside.pop()
+
+    def emit(self, action: str, detail: str, arity: int, first: int) -> None:
+        start, end = self.tokens[first].start, self.tokens[self.at - 1].end
+        self.steps.append(Step(action, detail, arity, start, end))
+
+    def text(self, first: int, end: int | None = None) -> str:
+        """What was typed for the tokens from `first` up to `end`, or up to here."""
+        return self.typed[self.tokens[first].start : self.tokens[(end or self.at) - 1].end]
+
+    def ambiguous(self, first: int, inner: int, after: int) -> FormulaError:
+        """What follows `after` may or may not belong to the operand that begins at `inner`."""
+        outside = f"({self.text(first, after)}){self.text(after)}"
+        inside = f"{self.text(first, inner)}({self.text(inner)})"
+        return two_readings(self.text(first), outside, inside)
+
+    def unexpected(self) -> FormulaError:
+        if self.kind == END:
+            after = f" after {self.text(self.at - 1)}" if self.at else " after ="
+            return FormulaError(f"a number or a name is missing{after}")
+        typed = self.text(self.at, self.at + 1)
+        if self.kind == "?":
+            return FormulaError(
+                f"{typed!r} has no meaning in a formula: the signs are + - * / ^ ( ), and # "
+                "starts a comment"
+            )
+        if self.kind in CLOSING and not self.inside:
+            return FormulaError(f"the bracket {typed} is closed but was never opened")
+        if self.kind == ";":
+            return FormulaError(f"{typed} is out of place. A matrix is written [[1, 2], [3, 4]]")
+        return FormulaError(f"{typed} is out of place: a number or a name is missing beside it")

@@ -1,0 +1,202 @@
+"""From the text of a file to its definitions. Titles and comments are told from mistakes here."""
+
+import itertools
+import re
+import unicodedata
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from tinygrad_lite.formula_file.names import Scope, key, layered
+from tinygrad_lite.formula_file.tokens import (
+    CLOSING,
+    OPENING,
+    FormulaError,
+    Token,
+    kinds_of,
+    tokens_of,
+    two_readings,
+)
+
+LONGEST_LINE = 1000
+LIST_NUMBER = re.compile(r"\d+[.)、．）](?!\d)")
+REMARK = re.compile(r"[%％]|//")
+
+
+class Line(NamedTuple):
+    number: int
+    typed: str  # without its comment
+    remark: str  # a comment after % or //, which are also signs of arithmetic
+    tokens: list[Token]
+
+
+@dataclass(eq=False)
+class Definition:
+    line: Line
+    name: str
+    parameters: list[str]  # their keys
+    is_const: bool
+    tokens: list[Token]
+
+
+@contextmanager
+def at_line(number: int, typed: str) -> Iterator[None]:
+    """Give an error its line."""
+    try:
+        yield
+    except FormulaError as error:
+        cause, shown = _printable(str(error)), _printable(typed[:100])
+        raise FormulaError(f"line {number}: {cause}.\n    {shown}") from None
+
+
+def definitions_in(text: str) -> tuple[dict[str, Definition], Scope]:
+    """Each definition under the key of its name, in the file's order."""
+    lines = list(_joined(_lines(text)))
+    titles = list(itertools.takewhile(lambda line: not _has_equation(line), lines))
+    lines = lines[len(titles) :]
+    if not lines:
+        raise FormulaError("there are no formulas. Write one a line: x = 2, then y = x^2.")
+    definitions: dict[str, Definition] = {}
+    for line in lines:
+        with at_line(line.number, line.typed + line.remark):
+            for new in _definitions_on(line):
+                earlier = definitions.setdefault(key(new.name), new)
+                if earlier is not new:
+                    raise FormulaError(
+                        f"{new.name} is already defined on line {earlier.line.number}; "
+                        "use a new name"
+                    )
+    scope = Scope({name: "g" if x.parameters else "n" for name, x in definitions.items()})
+    used = {key(token.text) for line in lines for token in line.tokens if token.kind == "n"}
+    for line in titles:
+        with at_line(line.number, line.typed + line.remark):
+            _check_title(line, used)
+    for line in lines:
+        with at_line(line.number, line.typed + line.remark):
+            _check_remark(line, used)
+    return definitions, scope
+
+
+def _lines(text: str) -> Iterator[Line]:
+    for number, whole in enumerate(text.splitlines(), 1):
+        code = re.split("[#＃]", whole, maxsplit=1)[0].strip()
+        typed = REMARK.split(code, maxsplit=1)[0]
+        with at_line(number, code):
+            if "\ufffd" in typed or "\0" in typed:
+                raise FormulaError(
+                    "the file is not UTF-8 text, nor in an encoding that was named. Save it as "
+                    "UTF-8, or name its own, as in --encoding gbk or --encoding cp1252"
+                )
+            _check_length(typed)
+        tokens = tokens_of(typed)
+        if marker := LIST_NUMBER.match(typed):
+            tokens = [token for token in tokens if token.start >= marker.end()]
+        if kinds_of(tokens).strip(";"):
+            yield Line(number, typed, code[len(typed) :], tokens)
+
+
+def _joined(lines: Iterator[Line]) -> Iterator[Line]:
+    """A matrix may take several lines: inside brackets, a line goes on after a comma."""
+    line = next(lines, None)
+    while line:
+        following, kinds = next(lines, None), kinds_of(line.tokens)
+        is_open = sum(map(kinds.count, OPENING)) > sum(map(kinds.count, CLOSING))
+        if following and is_open and (kinds[-1] in ",[" or following.tokens[0].kind == "]"):
+            typed, shift = f"{line.typed} {following.typed}", len(line.typed) + 1
+            with at_line(line.number, typed):
+                _check_length(typed)
+            moved = [x._replace(start=x.start + shift, end=x.end + shift) for x in following.tokens]
+            line = Line(line.number, typed, following.remark, line.tokens + moved)
+        else:
+            yield line
+            line = following
+
+
+def _definitions_on(line: Line) -> Iterator[Definition]:
+    depth, start, is_after_const = 0, 0, False
+    for at, token in enumerate([*line.tokens, Token(";", "", 0, 0)]):
+        depth += (token.kind in OPENING) - (token.kind in CLOSING)
+        if at < len(line.tokens) and (depth or token.kind not in ",;"):
+            continue
+        if tokens := line.tokens[start:at]:
+            if start and line.tokens[start - 1].kind == "," and tokens[0].kind in "id":
+                raise FormulaError(
+                    "write numbers with a decimal point and no commas, as in 1234.5, and a "
+                    "vector in brackets, as in [1, 2]"
+                )
+            definition = _definition(line, tokens)
+            if is_after_const and not definition.is_const:
+                typed = line.typed[tokens[0].start : tokens[-1].end]
+                raise two_readings(
+                    f"after const, ‘, {typed}’", f"‘, const {typed}’", f"‘; {typed}’"
+                )
+            is_after_const = definition.is_const and token.kind == ","
+            yield definition
+        start = at + 1
+
+
+def _definition(line: Line, tokens: list[Token]) -> Definition:
+    is_const = tokens[0].text == "const" and kinds_of(tokens).startswith("nn")
+    tokens = tokens[is_const:]
+    kinds = kinds_of(tokens)
+    mark, end = layered(tokens, kinds, 0)
+    head = re.fullmatch(r"(\(n(?:,n)*\))?=[^=]*", kinds[end:])
+    if kinds[0] != "n" or not head:
+        raise FormulaError("a definition is one name, one = and an expression; # starts a comment")
+    equals = kinds.index("=")
+    parameters = [key(token.text) for token in tokens[end:equals] if token.kind == "n"]
+    if len(set(parameters)) < len(parameters):
+        raise FormulaError(f"the arguments of {tokens[0].text} each need a name of their own")
+    name = re.sub(r"_\{(\w+)\}", r"_\1", tokens[0].text + mark)
+    return Definition(line, name, parameters, is_const, tokens[equals + 1 :])
+
+
+def _has_equation(line: Line) -> bool:
+    return "=" in kinds_of(line.tokens) and set(line.typed.strip()) != {"="}  # not an underline
+
+
+def _check_title(line: Line, used: set[str]) -> None:
+    """A title has words that no formula uses, and does not begin as `x: 2` does."""
+    kinds = kinds_of(line.tokens)
+    prose = [_is_prose(token, used) for token in line.tokens if token.kind == "n"]
+    if not prose:
+        is_title = not re.search("[id]", kinds) or bool(re.fullmatch("i[-/]i[-/]i", kinds))
+    elif len(prose) == 1:
+        is_title = prose[0] and not re.search(r"[-\[]", kinds)
+    else:
+        is_title = any(prose[1:]) and (prose[0] or not re.match("n[^n]", kinds))
+    if not is_title or (prose and re.search("[<←≈^]", line.typed)):
+        raise FormulaError(
+            "this may be a formula that lacks its =. Write name = expression, or # before a title"
+        )
+
+
+def _check_remark(line: Line, used: set[str]) -> None:
+    """5% and x // 2 are arithmetic. A comment begins with words."""
+    if not line.remark:
+        return
+    tokens = tokens_of(REMARK.sub("", line.remark[:LONGEST_LINE]))
+    words = itertools.takewhile(lambda token: token.kind == "n", tokens)
+    is_percent = line.typed[-1].isdigit() and line.remark[0] != "/"
+    if is_percent or not any(_is_prose(word, used) for word in words):
+        raise FormulaError(
+            f"{line.remark[:40]} could be a comment or arithmetic. Start a comment with #; write "
+            "0.05 for 5%, and / to divide"
+        )
+
+
+def _is_prose(word: Token, used: set[str]) -> bool:
+    """Is it a word of the language, and not a name such as b or w1?"""
+    letters = sum(map(str.isalpha, word.text))
+    is_chinese = unicodedata.east_asian_width(word.text[0]) == "W"
+    return (letters > 1 or is_chinese) and key(word.text) not in used
+
+
+def _check_length(typed: str) -> None:
+    if len(typed) > LONGEST_LINE:
+        raise FormulaError(f"a formula is at most {LONGEST_LINE:,} characters; name its parts")
+
+
+def _printable(text: str) -> str:
+    return "".join(filter(str.isprintable, re.sub(r"\s", " ", text)))
