@@ -2,15 +2,18 @@
 
 import io
 import os
+import shlex
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
+import tinygrad_lite as tg
 from tinygrad_lite.cli import SAMPLE, main
 
 ROOT = str(Path(__file__).parents[1])
+XOR = str(SAMPLE.with_name("xor.txt"))
 
 
 @pytest.fixture(autouse=True)
@@ -18,8 +21,8 @@ def _in_a_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-def explain(capsys, *arguments):
-    assert main(["explain", str(SAMPLE), *arguments]) == 0
+def explain(capsys, *arguments, file=SAMPLE):
+    assert main(["explain", str(file), *arguments]) == 0
     return capsys.readouterr().out
 
 
@@ -54,6 +57,78 @@ def test_options_reach_the_explanation(capsys):
     assert "TB" in sheet and "0.449" not in sheet
 
 
+@pytest.mark.parametrize(
+    ("arguments", "shown"),
+    [
+        (["--decimals", "6"], "0.448844"),
+        (["--lr", "1"], "−0.789"),  # b₃ after the step
+        (["--language", "zh"], "前向传播"),
+    ],
+)
+def test_an_option_changes_the_text(arguments, shown, capsys):
+    assert shown in explain(capsys, *arguments) and shown not in explain(capsys)
+
+
+def test_elements_explains_each_element_of_a_matrix(capsys):
+    assert "from W[0,1] to L" in explain(capsys, "--elements", file=XOR)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "keywords"),
+    [
+        (["--decimals", "0"], {"decimals": 0}),
+        (["--lr", "0.5"], {"lr": 0.5}),
+        (["--language", "zh"], {"language": "zh"}),
+        (["--elements"], {"elements": True}),
+        (["--style", "paths"], {"style": "paths"}),
+        (["--style", "neurons", "--sample", "2"], {"style": "neurons", "sample": 2}),
+        (["--slide"], {"slide": True}),
+    ],
+)
+def test_an_option_reaches_the_picture(arguments, keywords, capsys, monkeypatch):
+    calls, draw = [], tg.draw
+    monkeypatch.setattr(tg, "draw", lambda *given, **named: calls.append(named) or draw(*given))
+    explain(capsys, "-o", "a.dot", *arguments)
+    assert keywords.items() <= calls[0].items()
+
+
+def test_steps_writes_numbered_pictures_and_one_page(capsys):
+    explain(capsys, "--wrt", "x", "--steps", "-o", "a.dot", "-o", "a.html")
+    assert Path("a-01.dot").read_bytes() != Path("a-02.dot").read_bytes()
+    assert Path("a.html").exists() and not Path("a.dot").exists()
+
+
+@pytest.mark.parametrize("wrt", ["W[1,0],c", "W[1, 0] c", "c, W[-1,0]"])
+def test_wrt_takes_an_element_among_other_names(wrt, capsys):
+    printed = explain(capsys, "--wrt", wrt, "-o", "a.dot", file=XOR)
+    assert "from W[1,0] to L" in printed and "from c to L" in printed
+    assert "= −0.0356" in printed  # 0.51 × (0.7094 − 1 + 0.1508) / 2
+
+
+def test_wrt_takes_any_spelling_of_a_name(capsys):
+    Path("n.txt").write_text("W^[1] = [1, 2]; w_{1,2} = 3; L = w_{1,2} sum(W^[1])")
+    printed = explain(capsys, "--wrt", "W^[1][0],w_{1,2}", file="n.txt")
+    assert "from W⁽¹⁾[0] to L" in printed and "from w_{1,2} to L" in printed
+    assert "from W⁽¹⁾ to L" in explain(capsys, "--wrt", "W^[1]", file="n.txt")
+
+
+def test_encoding_reads_a_file_or_standard_input(capsys, monkeypatch):
+    content = "x = 3\n损失 = x^2".encode("gbk")
+    Path("n.txt").write_bytes(content)
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(content)))
+    assert main(["explain", "n.txt"]) == 1 and "--encoding" in capsys.readouterr().err
+    for file in ("n.txt", "-"):
+        assert "∂损失/∂x = 6" in explain(capsys, "--encoding", "gbk", file=file)
+
+
+@pytest.mark.parametrize("sample", sorted(SAMPLE.parent.glob("*.txt")), ids=lambda path: path.name)
+def test_the_command_in_each_sample_runs(sample, capsys):
+    command = shlex.split(sample.read_text("utf-8").split("# Try: ")[1].splitlines()[0])
+    assert command[:3] == ["tinygrad-lite", "explain", sample.name]
+    assert "to L" in explain(capsys, *command[3:], file=sample)
+    assert b"<svg" in Path(command[-1]).read_bytes()
+
+
 def test_a_dash_reads_standard_input(capsys, monkeypatch):
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO("x=3\ny=x²".encode()), "ascii"))
     assert main(["explain", "-"]) == 0
@@ -66,6 +141,14 @@ def test_a_dash_reads_standard_input(capsys, monkeypatch):
         (["explain", "absent.txt"], "absent.txt: No such file"),
         (["explain", "bad.txt"], "bad.txt: line 2: "),
         (["explain", "mine.txt", "--wrt", "q"], "q is not defined"),
+        (["explain", "mine.txt", "--wrt", "x[0]"], "there is no x[0]"),
+        (["explain", "mine.txt", "--encoding", "utf-9"], "utf-9 is not an encoding"),
+        (["explain", "vector.txt"], "Add a line: total = sum(y)"),
+        (["explain", XOR, "--wrt", "X[0,0]"], "X is const"),
+        (["explain", XOR, "--wrt", "W[2,0]"], "Indices start at 0"),
+        (["explain", XOR, "--wrt", "W[i]"], "W[i]"),
+        (["explain", "mine.txt", "--style", "paths", "-o", "a.dot"], "wrt"),
+        (["explain", "mine.txt", "--steps"], "--steps needs a picture"),
         (["explain", "mine.txt", "--digits", "0"], "digits"),
         (["explain", "mine.txt", "-o", "a.jpg"], "end the name with .svg"),
         (["explain", "mine.txt", "-o", "absent/a.dot"], "No such file"),
@@ -75,7 +158,8 @@ def test_a_dash_reads_standard_input(capsys, monkeypatch):
 )
 def test_bad_input_gets_its_cause_and_loses_nothing(arguments, cause, capsys):
     Path("mine.txt").write_text("x = 1\ny = 2 * x")
-    Path("bad.txt").write_text("x = 1\ny = 2x")
+    Path("bad.txt").write_text("x = 1\ny = 1/2x")
+    Path("vector.txt").write_text("x = [1, 2]\ny = 2x")
     assert main(arguments) == 1
     printed = capsys.readouterr()
     assert cause in printed.err and not printed.out

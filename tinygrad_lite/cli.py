@@ -69,6 +69,8 @@ def _explain(options: argparse.Namespace) -> str:
             raise ValueError(f"-o {path}: end the name with {', '.join(PICTURES + DERIVATIONS)}")
         if path.exists() and _is_source(path, options.file):
             raise ValueError(f"-o {path} would overwrite the formulas. Choose another name.")
+    if options.steps and not any(path.suffix.lower() in PICTURES for path in options.output):
+        raise ValueError("--steps needs a picture to write, as in -o step.png")
     try:
         if options.file == "-":
             formulas = formula_file.read(sys.stdin.buffer, options.encoding)

@@ -31,6 +31,7 @@ DEEPEST_NESTING = 50
 BARS = "|‖"
 OPERAND = "idncfgF" + OPENING  # the kinds that begin one
 END = "$"
+SUMS = ("sum", "mean")  # on paper, they take in the whole of the term after them
 
 
 class Step(NamedTuple):
@@ -165,20 +166,12 @@ class Parser:
         argument, count = self.at, 1
         if self.kind in OPENING:
             count = self.list()
-        elif self.kind in OPERAND or self.kind in BARS:
+        elif self.kind in OPERAND + BARS and function.text not in SUMS:
             with self.nested("f"):
                 self.power()
         else:
             raise FormulaError(f"a function needs brackets: {name}(x), or {name}(x)^2")
-        # Without brackets, only another function shows where the argument ends: sin x cos x.
-        is_continued = self.is_at_operand() and self.kind != "f"
-        if self.kinds[argument] not in OPENING:
-            is_continued |= bool(self.ahead("[*·@⊙/][^f]"))
-        if is_continued and self.kinds[argument] not in "([{":
-            after = self.at
-            self.at += self.kind in "*·@⊙/"
-            self.product()
-            raise self.ambiguous(first, argument, after)
+        self.check_argument(first, argument)
 
         self.emit("function" if function.kind == "f" else "call", function.text, count, first)
         if exponent is not None:
@@ -239,6 +232,24 @@ class Parser:
                 a, b, c = (self.text(ends[n] + 1, ends[n + 1]) for n in range(3))
                 typed = self.text(opened, last + 1)
                 raise two_readings(typed, f"abs({a}) {b} abs({c})", f"abs({a} abs({b}) {c})")
+
+    def check_argument(self, first: int, argument: int) -> None:
+        """Refuse a call if what follows it could belong to the argument."""
+        name, opening, after = self.tokens[first].text, self.kinds[argument], self.at
+        if opening not in OPENING:  # a second function may end it, as in sin x cos x
+            ends = "" if opening == "f" else "(?!f)"
+            is_doubtful = self.is_at_operand() or self.ahead("[*·@⊙/]")
+            is_doubtful = is_doubtful and self.ahead(f"[*·@⊙/]?+{ends}")
+        elif opening == "⟮":
+            is_doubtful = self.is_at_operand()
+        elif name in SUMS:  # sum (x - y)^2
+            is_doubtful = self.is_spaced(argument) and (self.kind == "^" or self.is_at_operand())
+        else:  # LaTeX prints \sin{x}^2 as sin x²
+            is_doubtful = opening == "{" and name != "sqrt" and self.kind == "^"
+        if is_doubtful:
+            self.at += self.kind in "*·@⊙/^"
+            self.product()
+            raise self.ambiguous(first, argument, after)
 
     def signs(self) -> int:
         """Returns how many are minus signs."""

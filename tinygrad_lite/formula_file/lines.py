@@ -52,13 +52,13 @@ def at_line(number: int, typed: str) -> Iterator[None]:
 
 def definitions_in(text: str) -> tuple[dict[str, Definition], Scope]:
     """Each definition under the key of its name, in the file's order."""
-    lines = list(_joined(_lines(text)))
+    lines = list(_lines(text))
     titles = list(itertools.takewhile(lambda line: not _has_equation(line), lines))
     lines = lines[len(titles) :]
     if not lines:
         raise FormulaError("there are no formulas. Write one a line: x = 2, then y = x^2.")
     definitions: dict[str, Definition] = {}
-    for line in lines:
+    for line in _joined(iter(lines)):
         with at_line(line.number, line.typed + line.remark):
             for new in _definitions_on(line):
                 earlier = definitions.setdefault(key(new.name), new)
@@ -71,10 +71,11 @@ def definitions_in(text: str) -> tuple[dict[str, Definition], Scope]:
     used = {key(token.text) for line in lines for token in line.tokens if token.kind == "n"}
     for line in titles:
         with at_line(line.number, line.typed + line.remark):
-            _check_title(line, used)
-    for line in lines:
+            _check_title(line, _with_prose(line.tokens, scope, used))
+    for line in (line for line in lines if line.remark):
         with at_line(line.number, line.typed + line.remark):
-            _check_remark(line, used)
+            remark = tokens_of(REMARK.sub("", line.remark[:100]))
+            _check_remark(line, _with_prose(remark, scope, used))
     return definitions, scope
 
 
@@ -156,41 +157,47 @@ def _has_equation(line: Line) -> bool:
     return "=" in kinds_of(line.tokens) and set(line.typed.strip()) != {"="}  # not an underline
 
 
-def _check_title(line: Line, used: set[str]) -> None:
-    """A title has words that no formula uses, and does not begin as `x: 2` does."""
-    kinds = kinds_of(line.tokens)
-    prose = [_is_prose(token, used) for token in line.tokens if token.kind == "n"]
-    if not prose:
-        is_title = not re.search("[id]", kinds) or bool(re.fullmatch("i[-/]i[-/]i", kinds))
-    elif len(prose) == 1:
-        is_title = prose[0] and not re.search(r"[-\[]", kinds)
+def _check_title(line: Line, kinds: str) -> None:
+    """`kinds` has p for each word of prose. `x: 2`, `lr 0.1` and `x is 2` are no titles."""
+    words = re.sub("[^np]", "", kinds)
+    if not words:  # an underline or a date
+        is_title = not re.search("[id]", kinds) or re.fullmatch("i[-/]i[-/]i", kinds)
+    elif re.search("[<←≈^]", line.typed):
+        is_title = False
+    elif words == "p":
+        is_title = kinds == "p" or not (line.typed[0].islower() or re.search(r"[-\[]", kinds))
     else:
-        is_title = any(prose[1:]) and (prose[0] or not re.match("n[^n]", kinds))
-    if not is_title or (prose and re.search("[<←≈^]", line.typed)):
+        is_title = "p" in words[1:] and (words[0] == "p" or re.fullmatch("np[^id]*", kinds))
+    if not is_title:
         raise FormulaError(
             "this may be a formula that lacks its =. Write name = expression, or # before a title"
         )
 
 
-def _check_remark(line: Line, used: set[str]) -> None:
-    """5% and x // 2 are arithmetic. A comment begins with words."""
-    if not line.remark:
-        return
-    tokens = tokens_of(REMARK.sub("", line.remark[:LONGEST_LINE]))
-    words = itertools.takewhile(lambda token: token.kind == "n", tokens)
+def _check_remark(line: Line, kinds: str) -> None:
+    """5% and x // 2 are arithmetic. A comment begins with words, and some are prose."""
     is_percent = line.typed[-1].isdigit() and line.remark[0] != "/"
-    if is_percent or not any(_is_prose(word, used) for word in words):
+    if is_percent or not re.match("n*p", kinds):
         raise FormulaError(
             f"{line.remark[:40]} could be a comment or arithmetic. Start a comment with #; write "
             "0.05 for 5%, and / to divide"
         )
 
 
-def _is_prose(word: Token, used: set[str]) -> bool:
-    """Is it a word of the language, and not a name such as b or w1?"""
-    letters = sum(map(str.isalpha, word.text))
-    is_chinese = unicodedata.east_asian_width(word.text[0]) == "W"
-    return (letters > 1 or is_chinese) and key(word.text) not in used
+def _with_prose(tokens: list[Token], scope: Scope, used: set[str]) -> str:
+    """The tokens' kinds, with p for a word of prose, which b, wx and the ln of ln x are not."""
+    kinds = ""
+    for token in reversed(tokens):
+        is_word = token.kind == "n" and (
+            sum(map(str.isalpha, token.text)) > 1
+            or unicodedata.east_asian_width(token.text[0]) == "W"
+        )
+        if is_word and (readings := scope.readings(token.text)):
+            is_word = readings[0][0][0] == "f" and kinds[:1] in ("", "p")
+        elif key(token.text) in used:
+            is_word = False
+        kinds = ("p" if is_word else token.kind) + kinds
+    return kinds
 
 
 def _check_length(typed: str) -> None:

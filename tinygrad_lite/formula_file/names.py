@@ -140,6 +140,8 @@ def _from_a_library(word: str) -> Meaning:
     """\\exp and np.exp are the built-in function, whatever the file defines."""
     if word.endswith((".max", ".min")):  # whose second argument is an axis
         raise FormulaError(f"write {word[-3:]} for {word}")
+    if word == r"\sum":  # which takes in the whole of the term after it
+        raise FormulaError(r"write sum(…) for \sum, with all that is summed inside the brackets")
     if meaning := _built_in(word.removeprefix("\\").rpartition(".")[2]):
         return meaning
     raise _no_function(word)

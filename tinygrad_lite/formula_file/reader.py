@@ -19,7 +19,7 @@ from tinygrad_lite.formula_file.tokens import FormulaError, kinds_of, tokens_of,
 LARGEST_FILE = 100_000  # bytes
 # Functions and matrices let a short file ask for any amount of work.
 MOST_STEPS = 100_000  # inside the file's own functions
-MOST_ELEMENTS = 1_000_000  # in all vectors and matrices, named or not
+MOST_ELEMENTS = 5_000_000  # that operations on vectors and matrices read and write
 
 
 def read(file: BinaryIO, encoding: str | None = None) -> "Formulas":
@@ -183,7 +183,8 @@ class Formulas:
                 term = self._applied(_operation(step, terms, typed), terms, typed)
                 if not depth and _is_unnamed_constant(term.value):
                     # A graph keeps no history of constants, so 1 - y would show as bare numbers.
-                    term = self._named(term, f"({typed})" if step.action == "operator" else typed)
+                    is_tight = step.action in ("index", "transpose")
+                    term = self._named(term, typed if is_tight else f"({typed})")
             stack.append(term._replace(typed=typed))
         return stack[0]
 
@@ -201,12 +202,11 @@ class Formulas:
 
     def _run(self, function: Callable[..., Any], terms: list[Term]) -> tuple[Any, int]:
         """The result and its slot. What is done to numbers alone is not done again."""
+        self._elements += len(terms) * max((x.value.size for x in terms if x.ndim), default=0)
+        if self._elements > MOST_ELEMENTS:
+            raise FormulaError(f"operations read and write at most {MOST_ELEMENTS:,} elements")
         value = function(*(term.value for term in terms))
         self._elements += value.size if value.shape else 0
-        if self._elements > MOST_ELEMENTS:
-            raise FormulaError(
-                f"vectors and matrices hold at most {MOST_ELEMENTS:,} numbers in all"
-            )
         if not isinstance(value, Value):
             return value, self._given(value)
         self._program.append((function, [term.slot for term in terms]))
