@@ -29,6 +29,7 @@ from tinygrad_lite.formula_file.tokens import (
 
 DEEPEST_NESTING = 50
 BARS = "|‖"
+TERM_SIGNS = "*·@⊙/"
 OPERAND = "idncfgF" + OPENING  # the kinds that begin one
 END = "$"
 SUMS = ("sum", "mean")  # on paper, they take in the whole of the term after them
@@ -71,7 +72,7 @@ class Parser:
     def term(self) -> None:
         first = self.at
         self.product()
-        while self.kind in "*·@⊙/":
+        while self.kind in TERM_SIGNS:
             sign, divisor = self.take().kind, self.at
             second = self.product()
             if sign == "/" and second < self.at:
@@ -237,9 +238,8 @@ class Parser:
         """Refuse a call if what follows it could belong to the argument."""
         name, opening, after = self.tokens[first].text, self.kinds[argument], self.at
         if opening not in OPENING:  # a second function may end it, as in sin x cos x
-            ends = "" if opening == "f" else "(?!f)"
-            is_doubtful = self.is_at_operand() or self.ahead("[*·@⊙/]")
-            is_doubtful = is_doubtful and self.ahead(f"[*·@⊙/]?+{ends}")
+            is_ended = opening != "f" and bool(self.ahead(f"[{TERM_SIGNS}]?f"))
+            is_doubtful = (self.is_at_operand() or self.kind in TERM_SIGNS) and not is_ended
         elif opening == "⟮":
             is_doubtful = self.is_at_operand()
         elif name in SUMS:  # sum (x - y)^2
@@ -247,7 +247,7 @@ class Parser:
         else:  # LaTeX prints \sin{x}^2 as sin x²
             is_doubtful = opening == "{" and name != "sqrt" and self.kind == "^"
         if is_doubtful:
-            self.at += self.kind in "*·@⊙/^"
+            self.at += self.kind in TERM_SIGNS + "^"
             self.product()
             raise self.ambiguous(first, argument, after)
 

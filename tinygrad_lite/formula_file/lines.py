@@ -161,13 +161,13 @@ def _check_title(line: Line, kinds: str) -> None:
     """`kinds` has p for each word of prose. `x: 2`, `lr 0.1` and `x is 2` are no titles."""
     words = re.sub("[^np]", "", kinds)
     if not words:  # an underline or a date
-        is_title = not re.search("[id]", kinds) or re.fullmatch("i[-/]i[-/]i", kinds)
+        is_title = not re.search("[id]", kinds) or kinds in ("i-i-i", "i/i/i")
     elif re.search("[<←≈^]", line.typed):
         is_title = False
     elif words == "p":
         is_title = kinds == "p" or not (line.typed[0].islower() or re.search(r"[-\[]", kinds))
     else:
-        is_title = "p" in words[1:] and (words[0] == "p" or re.fullmatch("np[^id]*", kinds))
+        is_title = "p" in words[1:] and (words[0] == "p" or bool(re.fullmatch("np[^id]*", kinds)))
     if not is_title:
         raise FormulaError(
             "this may be a formula that lacks its =. Write name = expression, or # before a title"
