@@ -46,8 +46,11 @@ np.where($* {{<|<=|>|>=|==|!=}} $*, $=, $*)
 np.where($* > 0, $*, $=)
 np.select([$+ > 1, $= < 0], [$=, $*], $*)
 np.astype($+, {{single|float}})
-special.{{expit|log_expit|erf|erfc|ndtr}}($*)
-special.{{gamma|gammaln|psi}}({POSITIVE})
+special.{{expit|log_expit|erf|erfc|erfcx|ndtr|log_ndtr}}($*)
+special.{{gamma|gammaln|psi|entr}}({POSITIVE})
+special.{{xlogy|xlog1py}}($*, {POSITIVE})
+special.{{rel_entr|beta|betaln}}({POSITIVE}, {POSITIVE})
+special.{{gammainc|gammaincc}}({{1|2.5|abs(#n) + 0.5}}, $n ** 2 + 0.5)
 special.{{logit|erfinv|ndtri}}(0.5 + 0.4 * np.sin($*))
 tg.{{sigmoid|relu|leaky_relu|silu|gelu|softplus}}($*)
 tg.gelu($*, approximate="tanh")
@@ -68,6 +71,13 @@ $+ + ($= * 2).astype(int)
 
 REDUCTIONS = """
 np.{sum|mean|prod|max|min|amax|amin|ptp|var|std|median|nansum|nanmean}($+, AXES, keepdims=KEEP)
+np.{nanvar|nanstd|nanmax|nanmin}($+, AXES, keepdims=KEEP)
+np.{nanvar|nanstd|nanmax|nanmin}(np.where([True, False, True, True], $n4, np.nan), {1|None})
+np.{cov|corrcoef}({$4|$n4|$4, $k4|$4n, rowvar=False})
+np.cov($n3, {bias=True|ddof=2, fweights=[1, 2, 3]|aweights=$3 ** 2 + 0.5})
+np.gradient($4{|, $_ ** 2 + 0.5|, np.cumsum($4 ** 2 + 0.5)|, [0, 1, 3, 4]}{|, edge_order=2})
+np.gradient($34{|, 2|, 0.5, np.cumsum($4 ** 2 + 0.5)|, axis=(1, 0)})[{0|1}]
+np.partition({$4, 1|$n4, [0, 2]|$3k, -1, 0|$n3, 1, None})
 np.{sum|mean|prod|max|var|std|median|cumsum|cumprod}($*)
 np.{sum|mean|prod}($+, AXIS, None, None, KEEP)
 np.{sum|prod}($+, AXES, initial=2, where=$= > 0)
@@ -90,6 +100,7 @@ $+[{0|-1|1:|::-1|None|..., 0|[0, -1, 0]|..., [0, 0]|np.array([[0], [-1]]), None}
 $3k[{np.array([True, False, True])|[0, 2, 2], [0, -1, -1]|1:, None, ::2|np.int64(1), 0}]
 $n[np.argmax($n)]
 $n[np.argsort($n)]
+$4[np.argpartition($4, 2)[2]]
 np.{ravel|squeeze|transpose|flip|atleast_1d|atleast_2d|atleast_3d|diagflat}($*)
 np.reshape($nk, {(K, N)|-1|(K, -1), "F"})
 np.ravel($nk, "F")
@@ -104,6 +115,9 @@ np.concatenate([$+, $nk], None)
 np.{hstack|vstack|dstack|column_stack}([{$_, $_|$n, $n|$nk, $nk}])
 np.{hstack([$n, $_, 1.5])|column_stack([$nk, $n])|append($+, $*)|append($nk, $nm, 1)}
 np.{split($n4, 2, 1)|split($4k, [1, 3])|array_split($4, 3)|hsplit($n4, 2)|vsplit($4k, [-1])}[{0|1}]
+np.dsplit($nk4, {2|[1]})[{0|1}]
+np.block({$nk|[$n, $_, 2]|[[$nk, $nm], [$1k, $m]]|[[$2nk], [$2mk]]})
+np.rot90({$nk|$nk, 2|$nk, -1|$nk, 4|$nkm, 1, (2, 0)})
 np.tile($*, {2|(2, 1)|(1, 2, 1)})
 np.repeat({$*, 2|$+, 2, AXIS|$3k, [2, 0, 1], 0})
 np.roll($+, {1|-2, AXIS|(1, 4), (0, -1)})
@@ -138,6 +152,8 @@ np.einsum({"...ij,...jk->...ik", $2nk, $km|"i...i,...", $n1n, $mk|"...j,j...->j.
 np.einsum({"i,ij,j", $n, $nk, $k|"bi,bj,bk->kb", $mn, $mk, $m2|"ij,kk,j->i", $nk, $mm, $k})
 np.einsum($nk, [0, 1], $mk, [..., 1]{|, [0, ...]})
 np.polyval({$n, $+|[$_, 2, $_], $=|#3, $+})
+np.vander($n{|, 4|, 3, True})
+np.linalg.multi_dot([{$nk|$k}, $km, {$m2, $2n|$m}])
 np.interp($+, {[-1, 0.2, 1]|np.cumsum($3 ** 2 + 0.3) - 2}, $3{|, $_, -1})
 np.{convolve|correlate}({$n, $4|$4, $k}, "{full|same|valid}")
 """
@@ -153,6 +169,12 @@ np.linalg.matrix_power({SQUARE} / 4, {{0|1|3|-2}})
 np.linalg.svdvals({OBLONG})
 np.linalg.svd({OBLONG}, False).{{U|S|Vh}} ** 2
 np.linalg.svd({SQUARE}{{).U|, compute_uv=False)}} ** 2
+np.linalg.pinv({OBLONG})
+np.linalg.pinv({SQUARE})
+np.linalg.lstsq({OBLONG}, {{$n|$nm}})[{{0|3}}]
+np.linalg.lstsq($42 + 3 * np.eye(4, 2, dtype=single), {{$4|$4m}})[1]
+np.linalg.qr({OBLONG}{{).Q|).R|, "r")}}
+np.linalg.qr({SQUARE}, "complete").{{Q|R}}
 np.linalg.norm($*)
 np.linalg.norm($+, {{None|0|1|2|3|np.inf|-np.inf}}, AXIS, KEEP)
 np.linalg.norm({OBLONG}, {{"fro"|"nuc"|1|-1|2|-2|np.inf|-np.inf}}{{|, (1, 0), True}})

@@ -115,6 +115,9 @@ case("round", np.round)(lambda rng: ([numbers(rng, some_shape(rng))], {"decimals
 case("polygamma", lambda x, n: scipy.special.polygamma(n, x))(
     lambda rng: ([numbers(rng, some_shape(rng), 1, 3, False)], {"n": pick(rng, [1, 2])})
 )
+case("erfcx_derivative", lambda x, n: (4 * x**2 + 2) * scipy.special.erfcx(x) - 4 * x / np.pi**0.5)(
+    lambda rng: ([numbers(rng, some_shape(rng), 0.1, 5, False)], {"n": 2})
+)
 case("clip", np.clip)(broadcasting(3))
 case("zero_nan", lambda result, factor: result)(lambda rng: ([numbers(rng, (2, 3))] * 2, {}))
 case("astype", np.asarray)(
@@ -141,7 +144,7 @@ def along_one_axis(**static):
     return draw
 
 
-for _name in ("sum", "mean", "max", "min", "all", "any"):
+for _name in ("sum", "mean", "max", "min", "nanmax", "nanmin", "all", "any"):
     case(_name, getattr(np, _name))(along_axes)
 for _name in ("argmax", "argmin"):
     case(_name, getattr(np, _name))(along_one_axis(keepdims=False))
@@ -257,6 +260,8 @@ case("cumprod", np.cumprod)(with_zeros(lambda rng: (rows(rng)[0], {"axis": pick(
 case("prod", lambda x: np.prod(x, -1))(with_zeros(rows))
 case("sort", np.sort)(rows)
 case("argsort", np.argsort)(along_one_axis(kind=None))
+for _name in ("partition", "argpartition"):
+    case(_name, getattr(np, _name))(along_one_axis(kth=(0,), kind="introselect"))
 case("searchsorted", np.searchsorted)(
     lambda rng: ([np.sort(numbers(rng, 4)), numbers(rng, some_shape(rng))], {"side": "right"})
 )
@@ -314,6 +319,15 @@ def _oblong(rng):
         numbers(rng, (*some_shape(rng, 0, 1), n, k), 0.1, 0.3)
         + np.eye(n, k) * range(2, 2 * k + 1, 2)
     ], {}
+
+
+case("pinv", lambda a, rcond: np.linalg.pinv(a))(lambda rng: (_oblong(rng)[0], {"rcond": 1e-15}))
+
+
+@case("qr", np.linalg.qr)
+def _tall(rng):
+    (a,), static = _oblong(rng)
+    return [a if a.shape[-2] >= a.shape[-1] else a.mT], static
 
 
 @case("solve", np.linalg.solve)

@@ -25,12 +25,16 @@ FLAG, AXES = [False, True], [0, 1, -1, None, (0, 1), (-1, 0), ()]
 
 # Parameters that take the array under test. A second one gets other numbers of that shape.
 DATA = set("a a1 a2 arr ary array A b m prototype v val values x x1 x2 y start stop".split())
-DATA |= {"args", "arys", "xi", "p", "fp", "src", "dst", "condition"}
+DATA |= {"args", "arys", "xi", "p", "fp", "src", "dst", "condition", "f"}
 LISTS = {"arrays", "tup", "choicelist"}
 CHOICES = {
     **dict.fromkeys(["keepdims", "copy", "subok", "endpoint", "retstep", "sparse"], FLAG),
     **dict.fromkeys(["equal_nan", "stable", "upper", "full_matrices", "compute_uv"], FLAG),
     **dict.fromkeys(["hermitian", "returned", "overwrite_input", "optimize"], FLAG),
+    **dict.fromkeys(["rowvar", "bias", "increasing"], FLAG),
+    **dict.fromkeys(["kth", "N", "edge_order"], (1, 2)),
+    **dict.fromkeys(["fweights", "aweights"], (None, [1, 2, 4])),
+    "rcond": [None, -1, 0.5],
     **dict.fromkeys(["axis1", "axisa", "source"], (0, -1)),
     **dict.fromkeys(["axis2", "axisb", "axisc", "destination"], (1, 0)),
     **dict.fromkeys(["k", "offset", "decimals", "n", "shift"], (1, -1, 0, 2)),
@@ -69,6 +73,10 @@ HIDDEN = {
         "reflect_type": ["even", "odd"],
         "mode": ["constant", "edge", "reflect", "symmetric", "wrap", "mean"],
     },
+    "qr": {"mode": ["reduced", "complete", "r", "raw"]},
+    "pinv": {"rtol": [None, 0.5]},
+    "partition": {"kind": ["introselect"]},
+    "argpartition": {"kind": ["introselect"]},
     "reduce": {key: CHOICES[key] for key in ("axis", "dtype", "keepdims", "initial", "where")},
     "accumulate": {key: CHOICES[key] for key in ("axis", "dtype")},
 }
@@ -94,7 +102,9 @@ def calls(function, x, wrap):
     required, optional = [], {}
     if isinstance(function, type(np.sum)):
         for at, (name, parameter) in enumerate(inspect.signature(function).parameters.items()):
-            if parameter.kind is parameter.VAR_POSITIONAL:
+            if name == "varargs":  # the spacing of `gradient`
+                required.append([0.5, np.array([0.0, 1, 2]), wrap(np.array([0.0, 1, 3]))])
+            elif parameter.kind is parameter.VAR_POSITIONAL:
                 required += [[wrap(x)], [np.array([1.0, 2])]]
             elif parameter.default is not parameter.empty:
                 optional[name] = choices(name, at, x, wrap)

@@ -16,6 +16,7 @@ from tinygrad_lite.ops import (  # noqa: F401
     indexing,
     joining,
     labels,
+    least_squares,
     linalg,
     logic,
     norms,

@@ -60,7 +60,7 @@ def as_float(x: Array, where: str) -> Array:
     return x if x.dtype.kind == "f" else x.astype(np.float64)
 
 
-def _widened(x: Array, out: Array) -> Array:
+def widened(x: Array, out: Array) -> Array:
     """Left narrow, an unsigned 0 − 1 would wrap around and the log of an int8 be a float16."""
     return x if type(x) in PYTHON_NUMBERS or x.dtype == out.dtype else x.astype(out.dtype)
 
@@ -68,7 +68,7 @@ def _widened(x: Array, out: Array) -> Array:
 def _power_base_rule(grad: Array, out: Array, x: Array, p: Array) -> Array:
     # x⁰ is flat, but p·xᵖ⁻¹ would be 0·∞ at x = 0.
     if type(p) not in PYTHON_NUMBERS:
-        p = _widened(p, out)
+        p = widened(p, out)
         return grad * p * x ** np.where((p == 0) & (x == 0), 0, p - 1)
     if p == 0:
         return grad * 0
@@ -77,7 +77,7 @@ def _power_base_rule(grad: Array, out: Array, x: Array, p: Array) -> Array:
 
 def _power_exponent_rule(grad: Array, out: Array, x: Array, p: Array) -> Array:
     # 0ᵖ is flat in p, but xᵖ·ln x would be 0·∞ there.
-    x = _widened(x, out)
+    x = widened(x, out)
     return grad * out * np.log(x + (x == 0))
 
 

@@ -1,5 +1,6 @@
 """Polynomials, interpolation and convolution."""
 
+import operator
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,14 @@ def _polyval(p: Any, x: Array) -> Any:
     for coefficient in p if isinstance(p, (list, tuple)) else as_operand(p, "polyval"):
         total = total * x + coefficient
     return total
+
+
+@implements(np.vander)
+def _vander(x: Array, N: int | None = None, increasing: bool = False) -> Any:
+    columns = x.size if N is None else operator.index(N)
+    if x.ndim != 1 or columns < 0:
+        raise ValueError(f"vander takes a vector and an N of 0 or more, not shape {x.shape}, {N=}")
+    return x[:, None] ** np.arange(columns)[:: 1 if increasing else -1]
 
 
 @implements(np.interp)

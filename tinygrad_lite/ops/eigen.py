@@ -16,7 +16,7 @@ REPEATED = (
 )
 
 
-def _resolution(values: Array) -> Array:
+def resolution(values: Array) -> Array:
     """Dividing by less than this, which is mostly rounding, would give a plausible wrong number."""
     return float(np.finfo(values.dtype).eps) ** 0.75 * abs(values).max(axis=-1, keepdims=True)
 
@@ -38,7 +38,7 @@ def _eigh_rule(grad: Array, out: Array, a: Array, *saved: Array, UPLO: str, outp
     w, v = saved or eigh(a, UPLO=UPLO)
     w = w[..., None, :]
     gaps = w - w.mT
-    tied = abs(gaps) <= _resolution(w)
+    tied = abs(gaps) <= resolution(w)
     arbitrary = tied.sum(axis=-2, keepdims=True) > 1
     if output:
         share = v @ np.where(tied, 0, v.mT @ _guarded(grad, arbitrary) / gaps) @ v.mT
@@ -70,8 +70,8 @@ implements(np.linalg.eigvalsh)(lambda a, UPLO="L": _values_and_vectors(a, UPLO).
 def _svd_rule(grad: Array, out: Array, a: Array, *saved: Array, output: int) -> Array:
     u, s, vt = saved or svd(a)
     s, v = s[..., None, :], vt.mT
-    gaps, lost = s - s.mT, s <= _resolution(s)
-    tied = abs(gaps) <= _resolution(s)
+    gaps, lost = s - s.mT, s <= resolution(s)
+    tied = abs(gaps) <= resolution(s)
     arbitrary = lost | (tied.sum(axis=-2, keepdims=True) > 1)
     if output == 1:
         return _stretching(grad, s, u * (s != 0), v, arbitrary)

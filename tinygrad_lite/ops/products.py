@@ -1,8 +1,10 @@
 """Products of vectors, matrices and tensors. Their sums run in BLAS."""
 
 import functools
+import itertools
 import math
 import operator
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -159,6 +161,24 @@ def _dot(a: Array, b: Array) -> Any:
     if not (a.ndim and b.ndim):
         return a * b
     return matmul(a, b) if b.ndim <= 2 else _tensordot(a, b, (-1, -2))
+
+
+@implements(np.linalg.multi_dot)
+def _multi_dot(arrays: Iterable[Array]) -> Any:
+    chain = [as_operand(a, "multi_dot") for a in arrays]
+    if len(chain) == 2:
+        return _dot(*chain)
+    ends, middle = {a.ndim for a in chain[:1] + chain[-1:]}, {a.ndim for a in chain[1:-1]}
+    if middle != {2} or not ends <= {1, 2}:
+        raise ValueError(
+            "multi_dot takes two or more matrices, of which the first and the last may be vectors, "
+            f"but got shapes {[a.shape for a in chain]}"
+        )
+    while len(chain) > 1:  # the smallest product first, so that A·B·v never forms A·B
+        sizes = [math.prod(a.shape[:-1] + b.shape[1:]) for a, b in itertools.pairwise(chain)]
+        at = sizes.index(min(sizes))
+        chain[at : at + 2] = [matmul(chain[at], chain[at + 1])]
+    return chain[0]
 
 
 @implements(np.inner)

@@ -8,7 +8,14 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from tinygrad_lite.core import Array, as_operand, implements
 from tinygrad_lite.ops.indexing import ARRAY, index, scatter
-from tinygrad_lite.ops.shapes import along, as_shape, flat_if_no_axis, hollow, paired_lengths
+from tinygrad_lite.ops.shapes import (
+    along,
+    as_shape,
+    flat_if_no_axis,
+    hollow,
+    paired_lengths,
+    reshaped,
+)
 
 
 @implements(np.take)
@@ -60,6 +67,14 @@ def _flip(m: Array, axis: Any = None) -> Any:
 
 implements(np.flipud)(lambda m: _flip(m, 0))
 implements(np.fliplr)(lambda m: _flip(m, 1))
+
+
+@implements(np.rot90)
+def _rot90(m: Array, k: int = 1, axes: Any = (0, 1)) -> Any:
+    if len(plane := normalize_axis_tuple(axes, m.ndim, "rot90")) != 2:
+        raise ValueError(f"rot90: axes names the two axes of a plane, so cannot be {axes!r}")
+    flipped = _flip(m, [(), plane[1], plane, plane[0]][k % 4])
+    return flipped.swapaxes(*plane) if k % 2 else flipped
 
 
 @implements(np.roll)
@@ -121,6 +136,29 @@ def _pad(
         before, after = map(np.broadcast_to, fills[axis], shapes)
         array = np.concatenate([before, array, after], axis)
     return array
+
+
+def _blocks(item: Any) -> tuple[Array, int]:
+    """Nested lists joined into one array, and how deep they were."""
+    if isinstance(item, tuple):
+        raise TypeError("block: arrange the blocks in lists, not in tuples")
+    if not isinstance(item, list):
+        return as_operand(item, "block"), 0
+    inner = [_blocks(part) for part in item]  # NumPy has just walked them, so this ends
+    if len(depths := {depth + 1 for _, depth in inner}) != 1:
+        raise ValueError("block: every block must lie equally deep, and no list may be empty")
+    ndim = max(*depths, *[part.ndim for part, _ in inner])
+    parts = [reshaped(part, (1,) * (ndim - part.ndim) + part.shape) for part, _ in inner]
+    return np.concatenate(parts, -max(depths)), max(depths)
+
+
+@implements(np.block)
+def _block(arrays: Any) -> Any:
+    joined, depth = _blocks(arrays)
+    return joined if depth else joined.copy()
+
+
+implements(np.dsplit)(lambda ary, indices_or_sections: np.split(ary, indices_or_sections, 2))
 
 
 def _diagonal_key(length: int, offset: int) -> tuple[Array, Array]:

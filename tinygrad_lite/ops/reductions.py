@@ -86,6 +86,13 @@ def _extreme_rule(grad: Array, out: Array, x: Array, axis: Axis, keepdims: bool)
     return with_axes_kept(grad, x, axis, keepdims) * (winners / winners.sum(axis, keepdims=True))
 
 
+def _nan_extreme_rule(grad: Array, out: Array, x: Array, axis: Axis, keepdims: bool) -> Array:
+    """The same, but a NaN never wins, so there may be no winner."""
+    winners = (x == with_axes_kept(out, x, axis, keepdims)).astype(out.dtype)
+    ties = np.maximum(winners.sum(axis, keepdims=True), 1)
+    return with_axes_kept(grad, x, axis, keepdims) * (winners / ties)
+
+
 sum_op = declare(
     "sum", np.add.reduce, _sum_rule, masking=routed, reduces=np.add, remedy=AXIS_REMEDY
 )
@@ -129,6 +136,8 @@ def _reduction(name: str, forward: Callable[..., Array], rule: Rule | None = Non
 
 implements(np.max, np.amax)(_reduction("max", np.maximum.reduce, _extreme_rule))
 implements(np.min, np.amin)(_reduction("min", np.minimum.reduce, _extreme_rule))
+implements(np.nanmax)(_reduction("nanmax", np.nanmax, _nan_extreme_rule))
+implements(np.nanmin)(_reduction("nanmin", np.nanmin, _nan_extreme_rule))
 implements(np.all)(_reduction("all", np.logical_and.reduce))
 implements(np.any)(_reduction("any", np.logical_or.reduce))
 implements(np.argmax)(_reduction("argmax", np.argmax))

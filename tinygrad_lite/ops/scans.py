@@ -3,8 +3,19 @@
 from typing import Any
 
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
 
-from tinygrad_lite.core import Array, Axis, Node, Primitive, Rule, as_operand, implements
+from tinygrad_lite.core import (
+    Array,
+    Axis,
+    Node,
+    Primitive,
+    Rule,
+    as_operand,
+    implements,
+    is_tracked,
+)
+from tinygrad_lite.ops.arithmetic import as_float
 from tinygrad_lite.ops.masking import Masked, along_axis, cleared, routed
 from tinygrad_lite.ops.reductions import in_dtype, over_last_axis, prepared
 from tinygrad_lite.ops.registry import declare
@@ -115,6 +126,52 @@ def _diff(a: Array, n: int = 1, axis: int = -1, prepend: Array = None, append: A
         later, earlier = _neighbours(a, axis)
         a = later != earlier if a.dtype == bool else later - earlier
     return a
+
+
+def _slopes(f: Array, spacing: Array, edge_order: int) -> Array:
+    """Along the last axis, the slope of the parabola through each point and its neighbours."""
+    length = f.shape[-1]
+    if edge_order not in (1, 2) or length <= edge_order:
+        raise ValueError(
+            f"gradient: edge_order is 1 or 2, and an axis needs more elements than that, but got "
+            f"edge_order={edge_order} and a length of {length}"
+        )
+    if spacing.shape not in ((), (length,)):
+        raise ValueError(
+            f"gradient: a spacing of shape {spacing.shape} does not fit an axis of length "
+            f"{length}. Give one distance, or one coordinate for each element."
+        )
+    steps = _diff(spacing) if spacing.ndim else np.broadcast_to(spacing, (length - 1,))
+    before, after = steps[:-1], steps[1:]
+    inner = (f[..., 2:] - f[..., :-2]) / (before + after)
+    if spacing.ndim:
+        sides = (f[..., 2:] * (before / after) - f[..., :-2] * (after / before)) / (before + after)
+        uneven = sides + f[..., 1:-1] * ((after - before) / (before * after))
+        # Even steps leave the middle point out, and so a NaN there. Tracked ones may turn uneven.
+        is_even = not is_tracked(steps) and (before == after).all()
+        inner = np.where(is_even, inner, uneven)
+    chords = _diff(f) / steps
+    first, last = chords[..., :1], chords[..., -1:]
+    if edge_order == 2:
+        bends = _diff(chords) / (before + after)
+        first, last = first - steps[0] * bends[..., :1], last + steps[-1] * bends[..., -1:]
+    return np.concatenate([first, inner, last], -1, dtype=f.dtype)
+
+
+@implements(np.gradient)
+def _gradient(f: Array, *varargs: Array, axis: Axis = None, edge_order: int = 1) -> Any:
+    f = as_float(f, "gradient")
+    axes = range(f.ndim) if axis is None else normalize_axis_tuple(axis, f.ndim, "gradient")
+    spacings = [as_float(spacing, "gradient") for spacing in varargs or [1.0]]
+    if len(spacings) == 1 and not spacings[0].ndim:
+        spacings *= len(axes)
+    if len(spacings) != len(axes):
+        raise TypeError(f"gradient: give one distance, or a spacing for each of {len(axes)} axes")
+    results = tuple(
+        _slopes(f.swapaxes(at, -1), spacing, edge_order).swapaxes(at, -1)
+        for at, spacing in zip(axes, spacings, strict=True)
+    )
+    return results[0] if len(results) == 1 else results
 
 
 @implements(np.trapezoid)

@@ -9,7 +9,7 @@ from tinygrad_lite.ops.indexing import ARRAY, Patches
 from tinygrad_lite.ops.masking import routed
 from tinygrad_lite.ops.rearranging import key_along
 from tinygrad_lite.ops.registry import declare
-from tinygrad_lite.ops.shapes import flat_if_no_axis
+from tinygrad_lite.ops.shapes import as_shape, flat_if_no_axis
 
 
 def _share_ties(grad: Array, ordered: Array) -> Array:
@@ -40,6 +40,8 @@ def _sort_rule(grad: Array, out: Array, x: Array) -> Patches:
 
 sort = declare("sort", np.sort, _sort_rule, masking=routed)  # along the last axis
 argsort = declare("argsort", np.argsort)
+partition = declare("partition", np.partition)
+argpartition = declare("argpartition", np.argpartition)
 searchsorted = declare("searchsorted", np.searchsorted)
 
 
@@ -52,6 +54,19 @@ def _sort(a: Array, axis: int | None = -1, kind: Any = None, *, stable: Any = No
 @implements(np.argsort)
 def _argsort(a: Array, axis: int | None = -1, kind: Any = None, *, stable: Any = None) -> Any:
     return argsort(a, axis=axis, kind="stable" if stable else kind)
+
+
+@implements(np.partition)
+def _partition(a: Array, kth: Any, axis: int | None = -1, kind: str = "introselect") -> Any:
+    # The sorted elements, whose ties share their gradient, put in the order that NumPy chose.
+    a, axis = flat_if_no_axis(a, axis)
+    chosen = partition(a, kth=as_shape(kth), axis=axis, kind=kind)
+    return np.take_along_axis(_sort(a, axis), _argsort(_argsort(chosen, axis), axis), axis)
+
+
+@implements(np.argpartition)
+def _argpartition(a: Array, kth: Any, axis: int | None = -1, kind: str = "introselect") -> Any:
+    return argpartition(a, kth=as_shape(kth), axis=axis, kind=kind)
 
 
 implements(np.searchsorted)(lambda a, v, side="left": searchsorted(a, v, side=side))

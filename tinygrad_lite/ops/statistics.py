@@ -1,14 +1,14 @@
-"""Averages, spreads and quantiles."""
+"""Averages, spreads, quantiles and correlations."""
 
 import math
 from typing import Any
 
 import numpy as np
 
-from tinygrad_lite.core import Array, Axis, as_operand, implements
+from tinygrad_lite.core import Array, Axis, as_operand, implements, unwrapped
 from tinygrad_lite.ops.arithmetic import as_float
 from tinygrad_lite.ops.indexing import index
-from tinygrad_lite.ops.logic import require
+from tinygrad_lite.ops.logic import require, unknown
 from tinygrad_lite.ops.norms import euclidean
 from tinygrad_lite.ops.reductions import count, float_only, over_last_axis, prepared, reduced_axes
 from tinygrad_lite.ops.shapes import reshaped
@@ -114,3 +114,89 @@ def _percentile(a: Array, q: Array, axis: Axis = None, *, keepdims: bool = False
 
 implements(np.nansum)(lambda a, *args, **options: a.sum(*args, **options, where=a == a))
 implements(np.nanmean)(lambda a, *args, **options: a.mean(*args, **options, where=a == a))
+
+
+def _nan_deviations(a: Array, axis: Axis, ddof: float) -> tuple[Array, Array]:
+    """The distances from the mean, or 0 for a NaN, and their degrees of freedom."""
+    present = a == a
+    counts = present.sum(axis, keepdims=True).astype(a.dtype)
+    if a.size:  # as in `std`, equal numbers must come out as just 0
+        a = a - unwrapped(np.nanmax(a, axis, keepdims=True))
+    mean = np.where(present, a, 0).sum(axis, keepdims=True) / counts
+    return np.where(present, a - mean, 0), np.where(counts > ddof, counts - ddof, np.nan)
+
+
+@implements(np.nanvar)
+def _nanvar(
+    a: Array, axis: Axis = None, dtype: Any = None, out: None = None, ddof: float = 0,
+    keepdims: bool = False,
+) -> Any:  # fmt: skip
+    a = as_float(prepared(a, float_only(dtype, "nanvar"), out), "nanvar")
+    deviations, freedom = _nan_deviations(a, axis, ddof)
+    variances = (deviations**2).sum(axis, keepdims=True) / freedom
+    return variances.sum(axis, keepdims=keepdims)  # which only drops the axes of length 1
+
+
+@implements(np.nanstd)
+def _nanstd(
+    a: Array, axis: Axis = None, dtype: Any = None, out: None = None, ddof: float = 0,
+    keepdims: bool = False,
+) -> Any:  # fmt: skip
+    a = as_float(prepared(a, float_only(dtype, "nanstd"), out), "nanstd")
+    deviations, freedom = _nan_deviations(a, axis, ddof)
+    return euclidean(deviations / np.sqrt(freedom), axis=axis, keepdims=keepdims)
+
+
+def _variables(m: Array, y: Array, rowvar: bool, dtype: Any, where: str) -> Array:
+    """One row for each variable of `m`, then of `y`."""
+    parts = [as_operand(part, where) for part in (m, y) if part is not None]
+    if any(part.ndim > 2 for part in parts):
+        shapes = " and ".join(str(part.shape) for part in parts)
+        raise ValueError(f"{where} takes vectors or matrices, not {shapes}. Reshape the data.")
+    rows = [part if rowvar or part.ndim < 2 else part.T for part in parts]
+    if len(parts) == 2 and parts[1].shape[:1] == (1,):
+        rows[1] = parts[1]  # to NumPy, a `y` of one row is one variable whatever `rowvar` says
+    return np.vstack(rows).astype(float_only(dtype, where) or np.float64)
+
+
+def _observation_weights(weights: Array, name: str, x: Array) -> Array:
+    weights = as_operand(weights, "cov").astype(np.float64)
+    if weights.shape != x.shape[1:]:
+        raise ValueError(
+            f"cov: {name} has shape {weights.shape}. Give one weight for each of the "
+            f"{x.shape[1]} observations."
+        )
+    require(~(weights < 0), complaint=lambda: f"cov: {name} cannot be negative")
+    return weights
+
+
+@implements(np.cov)
+def _cov(
+    m: Array, y: Array = None, rowvar: bool = True, bias: bool = False, ddof: int | None = None,
+    fweights: Array = None, aweights: Array = None, *, dtype: Any = None,
+) -> Any:  # fmt: skip
+    x = _variables(m, y, rowvar, dtype, "cov")
+    counts = importance = np.ones(x.shape[1], x.dtype)
+    if fweights is not None:
+        counts = _observation_weights(fweights, "fweights", x)
+        require(counts % 1 == 0, complaint=lambda: "cov: fweights are whole counts; see aweights=")
+    if aweights is not None:
+        importance = _observation_weights(aweights, "aweights", x)
+    weights = counts * importance
+    deviations = (x - _average(x, 1, weights, keepdims=True)).astype(x.dtype)
+    lost = int(not bias) if ddof is None else ddof
+    freedom = weights.sum() - lost * (weights @ importance) / weights.sum()
+    return (deviations @ (deviations * weights).T / np.maximum(freedom, 0)).squeeze()
+
+
+@implements(np.corrcoef)
+def _corrcoef(x: Array, y: Array = None, rowvar: bool = True, *, dtype: Any = None) -> Any:
+    x = _variables(x, y, rowvar, dtype, "corrcoef")
+    # A variable that never varies has no correlation, though rounding may give it one.
+    x = x + unknown(x, (x == x[:, :1]).all(1, keepdims=True), order=1)
+    covariances = np.atleast_2d(_cov(x, dtype=x.dtype))
+    spreads = np.sqrt(covariances.diagonal())
+    ratios = (covariances / spreads[:, None] / spreads).squeeze()
+    # Only the rounding is clipped. Clipping the Value would flatten its curvature at ±1.
+    numbers = unwrapped(ratios)
+    return ratios - (numbers - np.clip(numbers, -1, 1))
