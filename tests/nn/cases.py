@@ -89,6 +89,8 @@ LAYERS = {
     "BatchNorm1d on sequences": Case(lambda nn: nn.BatchNorm1d(2, 0.1, 0.3), normal(3, 2, 3)),
     "BatchNorm1d bare": Case(lambda nn: nn.BatchNorm1d(3, affine=False), normal(5, 3)),
     "BatchNorm1d in eval": Case(lambda nn: nn.BatchNorm1d(2).eval(), normal(1, 2, 3)),
+    "BatchNorm2d": Case(lambda nn: nn.BatchNorm2d(2, 0.1, 0.3), normal(2, 2, 3, 2)),
+    "BatchNorm2d in eval": Case(lambda nn: nn.BatchNorm2d(2).eval(), normal(1, 2, 2, 2)),
     "Conv2d": Case(lambda nn: nn.Conv2d(2, 2, 3), IMAGES),
     "Conv2d strided": Case(lambda nn: nn.Conv2d(2, 1, (3, 2), (2, 3), (1, 2)), IMAGES),
     "Conv2d same": Case(lambda nn: nn.Conv2d(2, 1, (3, 2), padding="same", bias=False), IMAGES),
@@ -121,6 +123,14 @@ def _losses(reduction):
     def signs(rng):
         return [rng.choice([-1, 1], (5, 3))]
 
+    def padded(label, draw):
+        def with_padding(rng):
+            scores, labels = draw(rng)
+            labels[..., 0], labels[..., 1] = 2, label
+            return [scores, rng.permuted(labels)]
+
+        return with_padding
+
     both = {"weight": WEIGHTS, "label_smoothing": 0.2}
     return {
         "MSELoss": loss("MSELoss", pair(SCORES, SCORES)),
@@ -141,6 +151,11 @@ def _losses(reduction):
         "CrossEntropyLoss weighted": loss("CrossEntropyLoss", LABELLED, weight=WEIGHTS),
         "CrossEntropyLoss smoothed": loss("CrossEntropyLoss", LABELLED, label_smoothing=0.1),
         "CrossEntropyLoss weighted and smoothed": loss("CrossEntropyLoss", SEQUENCES, **both),
+        "NLLLoss ignoring a class": loss("NLLLoss", padded(0, LABELLED), ignore_index=0),
+        "CrossEntropyLoss with padding": loss("CrossEntropyLoss", padded(-100, LABELLED)),
+        "CrossEntropyLoss weighted, smoothed and padded": loss(
+            "CrossEntropyLoss", padded(7, SEQUENCES), ignore_index=7, **both
+        ),
         "CrossEntropyLoss on soft targets": loss("CrossEntropyLoss", SOFT),
         "CrossEntropyLoss on weighted soft targets": loss("CrossEntropyLoss", SOFT, **both),
         "CrossEntropyLoss on probabilities": loss(

@@ -127,3 +127,99 @@ def test_default_weights_have_pytorchs_spread(build):
     torch.manual_seed(0)
     for ours, theirs in zip(build(nn).parameters(), build(torch.nn).parameters(), strict=True):
         assert ours.numpy().std() == pytest.approx(theirs.std().item(), rel=0.05)
+
+
+def residual_network(nn):
+    class Block(nn.Module):
+        def __init__(self, inputs, outputs, stride):
+            super().__init__()
+            self.body = nn.Sequential(
+                nn.Conv2d(inputs, outputs, 3, stride, 1, bias=False),
+                nn.BatchNorm2d(outputs),
+                nn.ReLU(),
+                nn.Conv2d(outputs, outputs, 3, padding=1, bias=False),
+                nn.BatchNorm2d(outputs),
+            )
+            self.shortcut = nn.Sequential()
+            if stride > 1:
+                self.shortcut.append(nn.Conv2d(inputs, outputs, 1, stride))
+
+        def forward(self, x):
+            return (self.body(x) + self.shortcut(x)).relu()
+
+    class Network(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.stem = nn.Conv2d(1, 3, 3, padding=1)
+            self.blocks = nn.ModuleList([Block(3, 3, 1), Block(3, 4, 2)])
+            self.head = nn.Sequential(nn.AvgPool2d(3), nn.Flatten(), nn.Linear(4, 5))
+            self.loss = nn.CrossEntropyLoss()
+
+        def forward(self, images, labels):
+            x = self.stem(images)
+            for block in self.blocks:
+                x = block(x)
+            scores = self.head(x)
+            return self.loss(scores, labels), scores
+
+    return Network()
+
+
+def character_model(nn):
+    class Network(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.parts = nn.ModuleDict(
+                {
+                    "letters": nn.Embedding(7, 4),
+                    "blocks": nn.ModuleList(
+                        nn.Sequential(nn.LayerNorm(4), nn.Linear(4, 4), nn.GELU()) for _ in range(2)
+                    ),
+                    "head": nn.Linear(4, 7),
+                }
+            )
+            self.loss = nn.CrossEntropyLoss(ignore_index=-1)
+
+        def forward(self, letters, following):
+            x = self.parts.letters(letters)
+            for block in self.parts["blocks"]:
+                x = x + block(x.cumsum(1))  # each place sees the letters up to its own
+            scores = self.parts["head"](x)
+            return self.loss(scores.reshape(-1, 7), following.reshape(-1)), scores
+
+    return Network()
+
+
+def images(rng):
+    return rng.normal(size=(3, 1, 6, 6)), rng.integers(5, size=3)
+
+
+def padded_words(rng):
+    words = rng.integers(1, 7, (3, 6)) * (np.arange(6) < rng.integers(2, 7, (3, 1)))
+    return words[:, :-1], np.where(words[:, 1:], words[:, 1:], -1)
+
+
+@pytest.mark.parametrize("wrap", [lambda step: step, tg.jit], ids=["eager", "jit"])
+@pytest.mark.parametrize(
+    ("build", "draw"), [(residual_network, images), (character_model, padded_words)]
+)
+def test_a_whole_model_trains_and_predicts_as_in_pytorch(build, draw, wrap):
+    rng, (ours, theirs) = np.random.default_rng(0), twins(build)
+    optimizers = [optim.SGD(ours.parameters(), 0.1), torch.optim.SGD(theirs.parameters(), 0.1)]
+
+    def step(model, optimizer, x, y):
+        optimizer.zero_grad()
+        loss, scores = model(x, y)
+        loss.backward()
+        optimizer.step()
+        return loss, scores, *[parameter.grad for parameter in model.parameters()]
+
+    our_step = wrap(lambda x, y: step(ours, optimizers[0], x, y))
+    for training in (True, True, True, False):
+        ours.train(training)
+        theirs.train(training)
+        batch = draw(rng)
+        expected = step(theirs, optimizers[1], *map(torch.tensor, batch))
+        for found, tensor in zip(our_step(*batch), expected, strict=True):
+            assert_same(found, tensor)
+    assert_same_state(ours, theirs)

@@ -21,6 +21,7 @@ def build(name):
 
 def test_every_public_layer_loss_and_optimiser_has_a_case():
     covered = {type(build(name)[0]).__name__ for name in CASES}
+    covered |= {"ModuleDict", "ModuleList"}  # they have no `forward`; see test_containers.py
     assert set(nn.__all__) - covered == {"Buffer", "Module", "Parameter", "init", "utils"}
     kinds = {type(make(optim, [tg.Value(1.0)])).__name__ for make in OPTIMIZERS.values()}
     assert set(optim.__all__) - kinds == {"Optimizer"}

@@ -28,7 +28,7 @@ def test_shapes_that_differ_are_refused_and_both_named(kind, shapes):
 
 
 @pytest.mark.parametrize("kind", [nn.CrossEntropyLoss, nn.NLLLoss])
-@pytest.mark.parametrize("label", [-1, -100, 3, 1.5, math.nan])
+@pytest.mark.parametrize("label", [-1, -99, 3, 1.5, math.nan])
 def test_a_label_that_is_no_class_is_refused_and_located(kind, label):
     with pytest.raises(ValueError, match=f"from 0 to 2, but got {label} at index 1"):
         kind()(Value(np.zeros((2, 3))), [0, label])
@@ -158,3 +158,27 @@ X = Value([[1.0, 2.0], [3.0, -4.0]])
 def test_bad_input_is_refused_with_the_remedy(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+@pytest.mark.parametrize("backend", [None, "numpy", "numba"])
+def test_ignored_labels_may_change_from_call_to_call_and_their_scores_be_anything(backend):
+    function = tg.value_and_grad(nn.CrossEntropyLoss())
+    function = tg.jit(function, backend=backend) if backend else function
+    scores = np.random.default_rng(0).normal(size=(4, 3))
+    for labels in np.array([[0, 1, 2, 0], [0, -100, 2, -100], [-100, 1, 1, 1]]):
+        kept = labels >= 0
+        loss, gradient = function(np.where(kept[:, None], scores, np.nan), labels)
+        q, target = scipy.special.softmax(scores, axis=1), np.eye(3)[labels * kept]
+        assert loss == pytest.approx(-np.log(q[kept, labels[kept]]).mean(), rel=1e-13)
+        np.testing.assert_allclose(gradient, (q - target) * kept[:, None] / kept.sum(), rtol=1e-13)
+    with pytest.raises(ValueError, match="every label in this batch is ignored"):
+        function(scores, np.full(4, -100))
+    with pytest.raises(ValueError, match=r"got -1 at index 2.*ignore_index"):
+        function(scores, np.array([0, -100, -1, 0]))
+
+
+def test_ignore_index_is_one_label_and_needs_labels():
+    with pytest.raises(ValueError, match="one label"):
+        nn.NLLLoss(ignore_index=[0, 1])
+    with pytest.raises(ValueError, match="needs class labels"):
+        nn.CrossEntropyLoss(ignore_index=0)(np.zeros((2, 2)), np.eye(2))

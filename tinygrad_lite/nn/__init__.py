@@ -19,7 +19,7 @@ from tinygrad_lite.nn.activations import (
     Tanh,
 )
 from tinygrad_lite.nn.classification import CrossEntropyLoss, NLLLoss
-from tinygrad_lite.nn.containers import MLP, Sequential
+from tinygrad_lite.nn.containers import MLP, ModuleDict, ModuleList, Sequential
 from tinygrad_lite.nn.images import AvgPool2d, Conv2d, MaxPool2d
 from tinygrad_lite.nn.layers import Dropout, Embedding, Flatten, Linear
 from tinygrad_lite.nn.losses import (
@@ -31,20 +31,19 @@ from tinygrad_lite.nn.losses import (
     SmoothL1Loss,
 )
 from tinygrad_lite.nn.module import Buffer, Module, Parameter
-from tinygrad_lite.nn.normalization import BatchNorm1d, LayerNorm
+from tinygrad_lite.nn.normalization import BatchNorm1d, BatchNorm2d, LayerNorm
 
 __all__ = [
-    "GELU", "MLP", "AvgPool2d", "BCELoss", "BCEWithLogitsLoss", "BatchNorm1d", "BipolarStep",
-    "Buffer", "Conv2d", "CrossEntropyLoss", "Dropout", "Embedding", "Flatten", "Identity", "L1Loss",
-    "LayerNorm", "LeakyReLU", "Linear", "LogSoftmax", "MSELoss", "MaxPool2d", "Module", "NLLLoss",
-    "PReLU", "Parameter", "PerceptronLoss", "ReLU", "Sequential", "SiLU", "Sigmoid", "SmoothL1Loss",
-    "Softmax", "Softplus", "Step", "Tanh", "init", "utils",
+    "GELU", "MLP", "AvgPool2d", "BCELoss", "BCEWithLogitsLoss", "BatchNorm1d", "BatchNorm2d",
+    "BipolarStep", "Buffer", "Conv2d", "CrossEntropyLoss", "Dropout", "Embedding", "Flatten",
+    "Identity", "L1Loss", "LayerNorm", "LeakyReLU", "Linear", "LogSoftmax", "MSELoss", "MaxPool2d",
+    "Module", "ModuleDict", "ModuleList", "NLLLoss", "PReLU", "Parameter", "PerceptronLoss", "ReLU",
+    "Sequential", "SiLU", "Sigmoid", "SmoothL1Loss", "Softmax", "Softplus", "Step", "Tanh", "init",
+    "utils",
 ]  # fmt: skip
 
 _INSTEAD = {
-    "ModuleList": "a plain list",
     "ParameterList": "a plain list",
-    "ModuleDict": "a plain dict",
     "ParameterDict": "a plain dict",
     "Sign": "nn.BipolarStep, which is -1 at 0, or np.sign",
     "functional": "tg.relu, tg.softmax and the like, or a layer such as nn.MSELoss()",

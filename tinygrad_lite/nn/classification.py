@@ -1,12 +1,13 @@
 """Losses for choosing one class of several."""
 
 import functools
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from tinygrad_lite.core import Array, Value, as_operand
+from tinygrad_lite.core import Array, Operand, Value, as_operand, unwrapped
 from tinygrad_lite.nn.arguments import all_index, first_offender, floats, real, title
 from tinygrad_lite.nn.losses import Loss, made_by
 from tinygrad_lite.ops.activations import softmax_op
@@ -19,18 +20,32 @@ def _identity(classes: int) -> Array:
     return np.eye(classes, dtype=bool)
 
 
+def _only(kept: Array, numbers: Array) -> Array:
+    return numbers if kept is None else np.where(kept, numbers, 0)
+
+
 class _ClassLoss(Loss):
     """−Σ target · log probability over the classes, which lie along `axis` of the scores.
 
-    The default is PyTorch's, axis 1.
+    The default is PyTorch's, axis 1. A label equal to `ignore_index`, such as padding, has a loss
+    of 0 and does not count toward the mean.
     """
 
     label_smoothing = 0.0
+    ignore_index = -100
 
     def __init__(
-        self, weight: Any = None, *, reduction: str = "mean", axis: int | None = None
+        self,
+        weight: Any = None,
+        *,
+        ignore_index: int = -100,
+        reduction: str = "mean",
+        axis: int | None = None,
     ) -> None:
         super().__init__(reduction=reduction)
+        if not isinstance(ignore_index, Integral):
+            raise ValueError(f"{title(self)}: ignore_index is one label, not {ignore_index!r}")
+        self.ignore_index = int(ignore_index)
         self.weight, self.axis = self._weights("weight", weight), axis
 
     def _total(self, scores: Array, target: Array, axis: int, divisor: float | None) -> Any:
@@ -43,26 +58,32 @@ class _ClassLoss(Loss):
         shape = scores.shape
         axis = self._class_axis(shape, target.shape)
         self._refuse_empty(scores)
-        has_labels = target.shape != shape
+        has_labels, kept = target.shape != shape, None
         if has_labels:
-            target = self._one_hot(target, shape, axis)
+            target, kept = self._one_hot(target, shape, axis)
         else:
             target = self._distributions(floats(self, target, scores), axis)
 
-        divisor = {"mean": scores.size // shape[axis], "sum": 1, "none": None}[self.reduction]
-        if self.weight is None and not self.label_smoothing:
+        counts = kept  # what each sample adds to the divisor of a mean, if not 1
+        if self.weight is not None or self.label_smoothing:
+            sharp = target = target.astype(scores.dtype)
+            if self.label_smoothing:
+                target = sharp * (1 - self.label_smoothing) + self.label_smoothing / shape[axis]
+            if self.weight is not None:
+                weight = self._class_weights(scores, axis)
+                target = target * weight
+                if has_labels:  # as in PyTorch, a weighted mean
+                    counts = _only(kept, (sharp * weight).sum(axis))
+
+        if counts is None:
+            divisor = {"mean": scores.size // shape[axis], "sum": 1, "none": None}[self.reduction]
             return self._total(scores, target, axis, divisor)
-        sharp = target = target.astype(scores.dtype)
-        if self.label_smoothing:
-            target = sharp * (1 - self.label_smoothing) + self.label_smoothing / shape[axis]
-        if self.weight is None:
-            return self._total(scores, target, axis, divisor)
-        weight = self._class_weights(scores, axis)
-        if has_labels and self.reduction == "mean":  # as in PyTorch, a weighted mean
-            total = (sharp * weight).sum()
-            require(total > 0, complaint=self._no_weight)
-            return self._total(scores, target * weight, axis, 1) / total
-        return self._total(scores, target * weight, axis, divisor)
+        losses = _only(kept, self._total(scores, target, axis, None))
+        if self.reduction != "mean":
+            return self._reduce(losses)
+        total = counts.astype(scores.dtype).sum()
+        require(total > 0, complaint=self._no_weight)
+        return losses.sum() / total
 
     def _class_axis(self, shape: tuple[int, ...], target_shape: tuple[int, ...]) -> int:
         axis = 1 if len(shape) > 1 else 0
@@ -80,7 +101,8 @@ class _ClassLoss(Loss):
             )
         return axis
 
-    def _one_hot(self, labels: Array, shape: tuple[int, ...], axis: int) -> Array:
+    def _one_hot(self, labels: Array, shape: tuple[int, ...], axis: int) -> tuple[Array, Array]:
+        """The labels as one-hot rows, and which of them count, or None if all do."""
         before, classes, after = shape[:axis], shape[axis], shape[axis + 1 :]
         if labels.shape != before + after:
             remedy = "Pass axis=-1 if the classes are last." if after else ""
@@ -89,30 +111,43 @@ class _ClassLoss(Loss):
                 f"labels of shape {before + after} or one-hot targets of shape {shape}, but got "
                 f"{labels.shape}. {remedy or 'Flatten a column of labels with .ravel().'}"
             )
+        kept = None
+        if 0 <= self.ignore_index < classes or not all_index(labels, classes):
+            kept = labels != self.ignore_index
+            if isinstance(unwrapped(kept), Operand) or not kept.all():  # under `jit`, any may be
+                labels = np.where(kept, labels, 0)  # any class will do: its loss is left out
+            else:
+                kept = None
         if not after and classes <= 256 and all_index(labels, classes):
-            return _identity(classes).take(labels, 0)
+            return _identity(classes).take(labels, 0), kept
         numbers = np.arange(classes)
         if after:
             numbers = numbers.reshape(classes, *[1] * len(after))
         one_hot = labels.reshape((*before, 1, *after)) == numbers
         # A label that is negative, too large, fractional or NaN matches no class.
         require(np.count_nonzero(one_hot) == labels.size, labels, classes, complaint=self._no_class)
-        return one_hot
+        return one_hot, kept
 
     def _no_class(self, labels: Array, classes: int) -> str:
         culprit = first_offender(np.isin(labels, np.arange(classes)), labels)
         return (
             f"{title(self)}: labels must be whole numbers from 0 to {classes - 1}, but got "
-            f"{culprit}. Number the classes from 0, and give the model one output for each."
+            f"{culprit}. Number the classes from 0, and give the model one output for each. "
+            "For a label that marks padding, pass it as ignore_index."
         )
 
     def _no_weight(self) -> str:
         return (
-            f"{title(self)}: every label in this batch has a weight of 0, so there is no weighted "
-            "mean. Use reduction='sum', or leave those samples out."
+            f"{title(self)}: every label in this batch is ignored or has a weight of 0, so there "
+            "is no mean. Use reduction='sum', or leave those samples out."
         )
 
     def _distributions(self, target: Array, axis: int) -> Array:
+        if self.ignore_index >= 0:
+            raise ValueError(
+                f"{title(self)}: ignore_index needs class labels, but the target has the scores' "
+                "shape. Pass target.argmax(axis)."
+            )
         rule = "a target with the scores' shape holds"
         remedy = (
             f"Give class labels with one axis fewer, or axis= if the classes are not on {axis}."
@@ -155,12 +190,13 @@ class CrossEntropyLoss(_ClassLoss):
         self,
         weight: Any = None,
         *,
+        ignore_index: int = -100,
         reduction: str = "mean",
         label_smoothing: float = 0.0,
         from_logits: bool = True,
         axis: int | None = None,
     ) -> None:
-        super().__init__(weight, reduction=reduction, axis=axis)
+        super().__init__(weight, ignore_index=ignore_index, reduction=reduction, axis=axis)
         self.label_smoothing = real(self, "label_smoothing", label_smoothing, 0, 1)
         self.from_logits = from_logits
 

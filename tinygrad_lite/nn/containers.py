@@ -1,40 +1,49 @@
-"""Chains of layers."""
+"""Chains, lists and dicts of layers."""
 
 import copy
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import ItemsView, Iterable, Iterator, KeysView, Mapping, ValuesView
 from typing import Any, Self
 
 import numpy as np
 
 from tinygrad_lite.core import Value
 from tinygrad_lite.nn import activations
+from tinygrad_lite.nn.arguments import title
 from tinygrad_lite.nn.layers import Linear
 from tinygrad_lite.nn.module import Module
 
 
-class Sequential(Module):
-    """Layers applied one after another, named 0, 1, 2 and so on. A function is a layer too."""
+def _checked(owner: Module, key: int | str, layer: Any) -> Any:
+    if isinstance(layer, type) or not callable(layer):
+        raise TypeError(
+            f"{title(owner)}: layer {key} is {layer!r}. Pass each layer on its own and already "
+            "built: Sequential(nn.Linear(2, 3), nn.ReLU()), or for a list Sequential(*layers) "
+            "or ModuleList(layers)."
+        )
+    return layer
 
-    def __init__(self, *layers: Any) -> None:
+
+class _Numbered(Module):
+    """Holds layers that are named 0, 1, 2 and so on."""
+
+    def __init__(self, modules: Iterable[Any] | None = None) -> None:
         self.layers: list[Any] = []
-        for layer in layers:
-            self.append(layer)
+        self.extend(() if modules is None else modules)
 
     def append(self, layer: Any) -> Self:
-        if isinstance(layer, type) or not callable(layer):
-            raise TypeError(
-                f"Sequential: layer {len(self)} is {layer!r}. Pass each layer as an argument of "
-                "its own, already built: Sequential(nn.Linear(2, 3), nn.ReLU()), or "
-                "Sequential(*layers) for a list."
-            )
-        self.layers.append(layer)
+        return self.insert(len(self), layer)
+
+    def insert(self, position: int, layer: Any) -> Self:
+        self.layers.insert(position, _checked(self, position, layer))
         return self
 
-    def forward(self, x: Any) -> Value:
-        for layer in self.layers:
-            x = layer(x)
-        return x
+    def extend(self, layers: Iterable[Any]) -> Self:
+        for layer in list(layers):  # which may be these very layers
+            self.append(layer)
+        return self
+
+    __iadd__ = extend
 
     def _children(self) -> Iterable[tuple[Any, Any]]:
         others = [(name, item) for name, item in vars(self).items() if name != "layers"]
@@ -46,13 +55,78 @@ class Sequential(Module):
     def __iter__(self) -> Iterator[Any]:
         return iter(self.layers)
 
-    def __getitem__(self, position: int | slice) -> Any:
-        if isinstance(position, slice):
-            return Sequential(*self.layers[position])
-        return self.layers[position]
-
     def __setitem__(self, position: int, layer: Any) -> None:
         self.layers[position] = layer
+
+    def __delitem__(self, position: int | slice) -> None:
+        del self.layers[position]
+
+
+class ModuleList(_Numbered):
+    """Layers by number, for a `forward` of your own. A plain list serves as well."""
+
+    def __getitem__(self, position: int | slice) -> Any:
+        found = self.layers[position]
+        return ModuleList(found) if isinstance(position, slice) else found
+
+
+class ModuleDict(Module):
+    """Layers by name, which are its attributes too. A plain dict serves as well."""
+
+    def __init__(self, modules: Mapping[str, Any] | Iterable[Any] | None = None) -> None:
+        self.update(() if modules is None else modules)
+
+    def update(self, modules: Mapping[str, Any] | Iterable[Any]) -> None:
+        for key, layer in dict(modules).items():
+            self[key] = layer
+
+    def __setitem__(self, key: str, layer: Any) -> None:
+        if not isinstance(key, str) or "." in key or key in dir(type(self)):
+            raise KeyError(
+                f"ModuleDict: {key!r} cannot name a layer. Choose text that has no dot and that "
+                "is not the name of a method."
+            )
+        setattr(self, key, _checked(self, key, layer))
+
+    def _layers(self) -> dict[str, Any]:
+        return {key: item for key, item in vars(self).items() if callable(item)}
+
+    def __getitem__(self, key: str) -> Any:
+        return vars(self)[key]
+
+    def __delitem__(self, key: str) -> None:
+        del vars(self)[key]
+
+    def __len__(self) -> int:
+        return len(self._layers())
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._layers())
+
+    def keys(self) -> KeysView[str]:
+        return self._layers().keys()
+
+    def values(self) -> ValuesView[Any]:
+        return self._layers().values()
+
+    def items(self) -> ItemsView[str, Any]:
+        return self._layers().items()
+
+
+class Sequential(_Numbered):
+    """Layers applied one after another, named 0, 1, 2 and so on. A function is a layer too."""
+
+    def __init__(self, *layers: Any) -> None:
+        super().__init__(layers)
+
+    def forward(self, x: Any) -> Value:
+        for layer in self.layers:
+            x = layer(x)
+        return x
+
+    def __getitem__(self, position: int | slice) -> Any:
+        found = self.layers[position]
+        return Sequential(*found) if isinstance(position, slice) else found
 
 
 class MLP(Sequential):

@@ -1,12 +1,12 @@
 """Layers that standardise their input, then give it a learned scale and shift."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
 from tinygrad_lite.core import Array, Value, unwrapped
-from tinygrad_lite.nn.arguments import float_type, floats, real, whole
+from tinygrad_lite.nn.arguments import float_type, floats, real, title, whole
 from tinygrad_lite.nn.module import Buffer, Module, Parameter
 from tinygrad_lite.ops.standardize import moments, standardize
 
@@ -42,11 +42,10 @@ class LayerNorm(Module):
         return x if self.bias is None else x + self.bias
 
 
-class BatchNorm1d(Module):
-    """Standardise each feature of (samples, features) or (samples, features, length).
+class _BatchNorm(Module):
+    """Training uses the batch's mean and variance, and keeps their running averages for `eval`."""
 
-    Training uses the batch's mean and variance, and keeps running averages of them for `eval()`.
-    """
+    _layouts: ClassVar[dict[int, str]]  # the shapes that it takes, by their number of axes
 
     def __init__(
         self,
@@ -67,17 +66,18 @@ class BatchNorm1d(Module):
 
     def forward(self, x: Any) -> Value:
         x, features = floats(self, x, self.running_mean), self.num_features
-        if x.ndim not in (2, 3) or x.shape[1] != features:
+        if x.ndim not in self._layouts or x.shape[1] != features:
+            shapes = " or ".join(layout.format(features) for layout in self._layouts.values())
             raise ValueError(
-                f"BatchNorm1d({features}) needs shape (samples, {features}) or (samples, "
-                f"{features}, length), but got {x.shape}. Put the features on axis 1."
+                f"{title(self)}({features}) needs shape {shapes}, but got {x.shape}. "
+                "Put the features on axis 1."
             )
 
         def per_feature(vector: Array) -> Array:
-            return vector if x.ndim == 2 else vector.reshape(features, 1)
+            return vector if x.ndim == 2 else vector.reshape(features, *[1] * (x.ndim - 2))
 
         if self.training:
-            axis = (0,) if x.ndim == 2 else (0, 2)
+            axis = (0, *range(2, x.ndim))
             self._track(unwrapped(x), axis)
             out = standardize(x, axis=axis, eps=self.eps)
         else:
@@ -89,8 +89,9 @@ class BatchNorm1d(Module):
         count = batch.size // self.num_features
         if count < 2:
             raise ValueError(
-                f"BatchNorm1d needs at least two samples to train on, but got shape {batch.shape}. "
-                "Call model.eval() to predict, or leave out a last batch of one: drop_last=True."
+                f"{title(self)} needs at least two samples to train on, but got shape "
+                f"{batch.shape}. Call model.eval() to predict, or leave out a last batch of one: "
+                "drop_last=True."
             )
         mean, _, variance = moments(batch, axis)
         unbiased = variance * (count / (count - 1))
@@ -99,3 +100,15 @@ class BatchNorm1d(Module):
                 average
             ) + self.momentum * latest.reshape(-1)
         self.num_batches_tracked.data = unwrapped(self.num_batches_tracked) + 1
+
+
+class BatchNorm1d(_BatchNorm):
+    """Standardise each feature over the samples, and along the length if there is one."""
+
+    _layouts: ClassVar = {2: "(samples, {})", 3: "(samples, {}, length)"}
+
+
+class BatchNorm2d(_BatchNorm):
+    """Standardise each channel over all the pixels of a batch of images."""
+
+    _layouts: ClassVar = {4: "(samples, {}, height, width)"}
