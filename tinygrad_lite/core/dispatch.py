@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from tinygrad_lite.spellings import KEYWORDS, refuse_keywords
+from tinygrad_lite.spellings import KEYWORDS, called_function, refuse_keywords, remedy_for
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -73,11 +73,9 @@ def call_numpy(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], why
         if not hasattr(type(item), "__is_familiar__"):  # which every Operand has
             return item
         if getattr(item, "requires_grad", False):
-            raise TypeError(
-                f"{name} {why}. Compose it from supported operations or declare it with "
-                "tg.primitive; if you need no gradient, take the numbers out with .numpy() or "
-                ".item()."
-            ) from None
+            called = called_function()
+            culprit = f"{called} calls {name}, which" if called else name
+            raise TypeError(f"{culprit} {why}. {remedy_for(called or name)}") from None
         numbers = np.asarray(item)
         numbers.flags.writeable = False  # it is a copy, so a write to it would be lost
         return numbers

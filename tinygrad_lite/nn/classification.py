@@ -10,6 +10,7 @@ from numpy.lib.array_utils import normalize_axis_index
 from tinygrad_lite.core import Array, Operand, Value, as_operand, unwrapped
 from tinygrad_lite.nn.arguments import all_index, first_offender, floats, real, title
 from tinygrad_lite.nn.losses import Loss, made_by
+from tinygrad_lite.nn.module import Buffer
 from tinygrad_lite.ops.activations import softmax_op
 from tinygrad_lite.ops.entropy import cross_entropy, weighted
 from tinygrad_lite.ops.logic import require
@@ -46,7 +47,8 @@ class _ClassLoss(Loss):
         if not isinstance(ignore_index, Integral):
             raise ValueError(f"{title(self)}: ignore_index is one label, not {ignore_index!r}")
         self.ignore_index = int(ignore_index)
-        self.weight, self.axis = self._weights("weight", weight), axis
+        self.weight: Buffer | None = self._weights("weight", weight)
+        self.axis: int | None = axis
 
     def _total(self, scores: Array, target: Array, axis: int, divisor: float | None) -> Any:
         """One loss for each sample or, with a `divisor`, their sum divided by it."""
