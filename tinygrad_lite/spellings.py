@@ -48,7 +48,7 @@ _REAL = "Values are real, so carry the real and the imaginary part as two."
 # What to write in place of a function, or of any function in a module. The longest match counts.
 INSTEAD = {
     "ndarray.dot": "Write array @ v or np.dot(array, v).",
-    "np.full": "Write v * np.ones(shape).",
+    "np.full": "Write v * np.ones(shape), or np.stack([v] * n).",
     **dict.fromkeys(["np.r_", "np.c_"], "Write np.hstack or np.column_stack."),
     **dict.fromkeys(["np.fft", "scipy.fft"], f"{_REAL} Multiply by matrices of cosines and sines."),
     **dict.fromkeys(["np.linalg.eig", "np.linalg.eigvals"], "If symmetric, use np.linalg.eigh."),
@@ -77,7 +77,7 @@ INSTEAD = {
 }
 _COMPOSE = "Compose it from supported operations or declare it with tg.primitive."
 _JOIN = "If the Values are in a list, join them with np.stack; else use supported operations."
-_OPT_OUT = "If you need no gradient, use .detach(), or take the numbers out with .numpy()."
+_OPT_OUT = "If you need no gradient, use .detach(), .item() or .numpy()."
 
 
 def refuse_keywords(function: str, keywords: Iterable[str]) -> None:
@@ -193,8 +193,12 @@ def _public_names(frame: FrameType) -> Iterator[str]:
             yield from (path for path, _ in _exports(module) if path.endswith(f".{name}"))
     elif name.endswith("__") or not name.startswith("_"):
         # A method is reached through its class, or through an instance such as `stats.norm`.
-        for path, member in _exports(kind.__module__):
-            if member is kind or type(member) is kind:
+        # A frozen distribution holds a copy of that instance, which only its class gives away.
+        exports = list(_exports(kind.__module__))
+        twins = {id(member) for _, member in exports if type(member) is kind}
+        known = {id(kind), id(scope["self"]), *(twins if len(twins) == 1 else ())}
+        for path, member in exports:
+            if id(member) in known:
                 yield path if name.endswith("__") else f"{path}.{name}"
 
 

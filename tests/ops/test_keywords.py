@@ -24,7 +24,8 @@ ARRAYS += [np.array(1.5), SQUARE[:1], np.asfortranarray(SQUARE)]
 FLAG, AXES = [False, True], [0, 1, -1, None, (0, 1), (-1, 0), ()]
 
 # Parameters that take the array under test. A second one gets other numbers of that shape.
-DATA = set("a a1 a2 arr ary array A b m prototype v val values x x1 x2 y start stop".split())
+DATA = {"a", "a1", "a2", "arr", "ary", "array", "A", "b", "m", "prototype", "v", "val", "values"}
+DATA |= {"x", "x1", "x2", "y", "start", "stop"}
 DATA |= {"args", "arys", "xi", "p", "fp", "src", "dst", "condition", "f"}
 LISTS = {"arrays", "tup", "choicelist"}
 CHOICES = {

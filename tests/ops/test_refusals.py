@@ -32,6 +32,7 @@ REFUSED = [
     (lambda v: pd.DataFrame(A).dot(v), "pandas.DataFrame.dot ", ".to_numpy()"),
     (lambda v: np.sum([v[0], v[1]]), "np.sum ", "np.stack"),
     (lambda v: np.r_[v, 1], "np.r_ ", "np.hstack"),
+    (np.ma.sqrt, "np.ma.sqrt ", "supported operations"),
     (np.fft.fft, "np.fft.fft ", "cosines"),
     (fft.fft, "scipy.fft.fft ", "cosines"),
     (lambda v: sparse.csr_array(A) @ v, "scipy.sparse.csr_array ", ".toarray()"),
