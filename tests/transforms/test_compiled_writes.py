@@ -1,8 +1,10 @@
 """Writes in a compiled function, and to the Values that one reads."""
 
+import operator
+
 import numpy as np
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 
 import tinygrad_lite as tg
 
@@ -69,6 +71,26 @@ def test_a_value_from_outside_is_not_written_to(jit):
         with pytest.raises(tg.JitError, match=r"argument.*\.copy\(\)"):
             jit(f)(argument)
     assert total.tolist() == [0, 0]
+
+
+def test_a_residual_block_that_adds_in_place_trains_as_one_that_does_not(jit):
+    def weight_after_two_steps(add, compile):
+        tg.seed(0)
+        layer = tg.nn.Linear(2, 2)
+        optimizer = tg.optim.SGD(layer.parameters(), lr=0.1)
+
+        @compile
+        def step(x):
+            optimizer.zero_grad()
+            hidden = layer(x).tanh()
+            (add(layer(hidden), hidden) ** 2).sum().backward()
+            optimizer.step()
+
+        step(np.eye(2)), step(np.ones((2, 2)))
+        return layer.weight.numpy()
+
+    expected = weight_after_two_steps(operator.add, lambda step: step)
+    assert_allclose(weight_after_two_steps(operator.iadd, jit), expected, rtol=1e-12)
 
 
 def test_a_plain_array_names_the_value_to_fill(jit):

@@ -40,10 +40,10 @@ def as_operand(data: Any, where: str) -> Array:
 
 
 def private_copy(array: Array) -> Array:
-    """A copy that no caller can write to. Scalars and stand-ins never change, so need none."""
+    """A copy that shares no write with the original. Scalars and stand-ins never change."""
     if type(array) is np.ndarray:
         return array.copy("K")
-    return array.copy() if hasattr(type(array), "sharing") and array.shape else array
+    return IMPLEMENTATIONS[private_copy](array) if isinstance(array, Operand) else array
 
 
 def _holds_operand(items: list[Any] | tuple[Any, ...], depth: int = 1) -> bool:

@@ -37,7 +37,7 @@ Numbers = float | HasArray | list[Any] | tuple[Any, ...]
 Axis = int | tuple[int, ...] | None
 
 
-def _function(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+def _as_in_numpy(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     """`dispatch`, with a result that is a view or a copy as NumPy's would be."""
     return IMPLEMENTATIONS[Operand.__array_function__](function, args, kwargs)
 
@@ -93,7 +93,7 @@ class Operand:
         return self.shape != ()
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
-        return _function(function, *args, **kwargs)
+        return _as_in_numpy(function, *args, **kwargs)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
         if method == "at" and isinstance(args[0], Operand):
@@ -199,7 +199,7 @@ class Operand:
 
     def repeat(self, repeats: Numbers, axis: int | None = None) -> Value:
         """Each element several times in a row."""
-        return _function(np.repeat, self, repeats, axis)
+        return _as_in_numpy(np.repeat, self, repeats, axis)
 
     def take(self, indices: Numbers, axis: int | None = None, *, mode: str = "raise") -> Value:
         """The elements at `indices` along an axis."""
@@ -207,7 +207,7 @@ class Operand:
 
     def diagonal(self, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Value:
         """The elements on a diagonal."""
-        return _function(np.diagonal, self, offset, axis1, axis2)
+        return _as_in_numpy(np.diagonal, self, offset, axis1, axis2)
 
     def trace(self, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: DType = None) -> Value:
         """The sum along a diagonal."""
@@ -222,7 +222,7 @@ class Operand:
         return (
             dispatch(np.astype, self, dtype)
             if copy
-            else _function(np.astype, self, dtype, copy=copy)
+            else _as_in_numpy(np.astype, self, dtype, copy=copy)
         )
 
     def copy(self) -> Value:

@@ -44,9 +44,9 @@ class Value(Operand):
     graph. With `requires_grad=False` the Value is a constant. `label` is micrograd's `name`.
     """
 
-    __slots__ = ("__weakref__", "_frozen", "_shown_grad", "node", "sharing")
+    __slots__ = ("__weakref__", "_frozen", "_shown_grad", "node", "__sharing__")
     node: Node
-    sharing: Any  # set only once it is a view, has one, or is written to; see ops/views.py
+    __sharing__: Any  # set only once it is a view, has one, or is written to; see ops/views.py
 
     def __init__(
         self, data: Numbers, name: str | None = None, *, requires_grad: bool = True,

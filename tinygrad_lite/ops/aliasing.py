@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from tinygrad_lite.core import Array, Operand, Value, implements, unwrapped
+from tinygrad_lite.core import Array, Operand, Value, implements, private_copy, unwrapped
 from tinygrad_lite.core.dispatch import dispatch
 from tinygrad_lite.core.graph import next_serial
 from tinygrad_lite.core.value import value_of
 from tinygrad_lite.ops.shapes import hollow
-from tinygrad_lite.ops.views import Written, exact_view, place_of
+from tinygrad_lite.ops.views import Written, can_move, exact_view, place_of
 from tinygrad_lite.trees import flatten, unflatten
 
 # These are composed of the very views that NumPy takes.
@@ -55,10 +55,16 @@ def _call(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     return unflatten(structure, results)
 
 
+@implements(private_copy)
+def _second_handle(operand: Array) -> Array:
+    is_writable = isinstance(operand, Value) and operand.shape and can_move(operand)
+    return value_of(operand.node) if is_writable else operand
+
+
 def _on_its_own(result: Value, start: int) -> Value:
     if type(result) is Written or result.node.serial < start:  # it is one of the arguments
         return result.astype(result.dtype)
-    return value_of(result.node) if hasattr(result, "sharing") else result
+    return value_of(result.node) if hasattr(result, "__sharing__") else result
 
 
 def _link(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], results: Any) -> None:

@@ -85,7 +85,8 @@ class Patchwork:
         if not cells.size:
             return np.empty(cells.shape, self.dtype)
 
-        owners, offsets = np.divmod(cells.ravel(), SPAN)
+        owners = cells.ravel() // SPAN
+        offsets = cells.ravel() - owners * SPAN
         order = np.argsort(owners, kind="stable")
         parts, count = [], 0
         in_order = owners[order]

@@ -1,6 +1,6 @@
 """Which Values would share memory in NumPy, so that a write to one reaches the others.
 
-A Value's `sharing` is its `Place` in a `Memory`, or else the reason why it may not be written to.
+A Value's `__sharing__` is its `Place` in a `Memory`, or else the reason why it may not be written to.
 A write turns each Value of that Memory into a `Written`, which finds its new Node when next asked.
 Values that nobody writes to are thus never checked.
 
@@ -153,27 +153,27 @@ class Written(Value):
     """A Value whose memory has been written to. Only its Node costs anything to ask for."""
 
     __slots__ = ()
-    sharing: Place
+    __sharing__: Place
 
     @property
     def node(self) -> Node:  # type: ignore[override]
-        return self.sharing.latest()
+        return self.__sharing__.latest()
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return tuple(self.sharing.cells.shape)
+        return tuple(self.__sharing__.cells.shape)
 
     @property
     def size(self) -> int:
-        return int(self.sharing.cells.size)
+        return int(self.__sharing__.cells.size)
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        return self.sharing.memory.dtype
+        return self.__sharing__.memory.dtype
 
     @property
     def grad(self) -> Any:
-        _require_whole_gradient(self.sharing, ".grad")
+        _require_whole_gradient(self.__sharing__, ".grad")
         return super().grad
 
     @grad.setter
@@ -196,9 +196,9 @@ def place_of(value: Value) -> Place | str:
     """Its place, or what it is if nobody may write to it."""
     if not can_move(value):
         return LEAF
-    if not hasattr(value, "sharing"):
+    if not hasattr(value, "__sharing__"):
         _own_memory(value, is_c_ordered=value.ndim == 1)
-    place: Place | str = value.sharing
+    place: Place | str = value.__sharing__
     return place
 
 
@@ -211,7 +211,7 @@ def in_c_order(new: Array) -> Any:
 
 def _own_memory(value: Value, is_c_ordered: bool) -> None:
     with lock:
-        if not hasattr(value, "sharing"):  # or another thread has just been here
+        if not hasattr(value, "__sharing__"):  # or another thread has just been here
             memory = Memory(value.node, Family(value.node.serial), is_c_ordered)
             _placed(value, Place(memory, memory.cells, value.node))
 
@@ -228,7 +228,7 @@ def maybe_view(result: Value, of: Value) -> Value:
     """`result`, which in NumPy may or may not share the memory of the other Value."""
     place = place_of(of)
     if isinstance(place, str):
-        result.sharing = place
+        result.__sharing__ = place
         return result
     memory = Memory(result.node, place.memory.family, is_c_ordered=False)
     memory.refusal = place.refusal
@@ -237,12 +237,14 @@ def maybe_view(result: Value, of: Value) -> Value:
 
 def view(op: Primitive, x: Array, shares: Shares | None = None, **params: Any) -> Any:
     """`op(x)` as a view of `x`, unless `shares` says otherwise."""
-    if not isinstance(x, Value) or not (x.shape or hasattr(x, "sharing")):  # NumPy copies scalars
+    if not isinstance(x, Value) or not (
+        x.shape or hasattr(x, "__sharing__")
+    ):  # NumPy copies scalars
         return op(x, **params)
     place = place_of(x)
     if isinstance(place, str):
         result = op(x, **params)
-        result.sharing = place
+        result.__sharing__ = place
         return result
     is_view = shares(place.cells, place.memory.is_c_ordered) if shares else True
     if not is_view:
@@ -254,13 +256,13 @@ def view(op: Primitive, x: Array, shares: Shares | None = None, **params: Any) -
     if place.memory.is_tracked and not current().recording:
         return maybe_view(part_of(op, x, **params), x)
     result = object.__new__(Written)  # with no Node yet: `A[i][j] = u` should not cost a row
-    result.sharing = Place(place.memory, _cells_of(place, op, params), None, step)
+    result.__sharing__ = Place(place.memory, _cells_of(place, op, params), None, step)
     return result
 
 
 def part_of(op: Primitive, x: Value, *arrays: Array, **params: Any) -> Any:
     """`op(x, *arrays)` as a copy. If `x` is in pieces, the others stay as they are."""
-    if not _is_in_pieces(place := x.sharing):
+    if not _is_in_pieces(place := x.__sharing__):
         return op(x, *arrays, **params)
     with lock:
         return value_of(place.memory.read(_cells_of(place, op, params, *map(unwrapped, arrays))))
@@ -284,7 +286,7 @@ def _cells_of(place: Place, op: Primitive, params: dict[str, Any], *arrays: Arra
 
 
 def _placed(value: Value, place: Place) -> Value:
-    value.sharing, unwritten = place, place.memory.family.unwritten
+    value.__sharing__, unwritten = place, place.memory.family.unwritten
     unwritten.add(weakref.ref(value, unwritten.discard))
     return value
 
@@ -293,13 +295,13 @@ def require_unchanged(value: Value, output: Value, caller: str) -> None:
     """Call before taking the gradient of `output` with respect to `value`."""
     if type(value) is not Written:
         return
-    computed = output.sharing.memory.written if type(output) is Written else output.node.serial
-    if value.sharing.memory.written > computed:
+    computed = output.__sharing__.memory.written if type(output) is Written else output.node.serial
+    if value.__sharing__.memory.written > computed:
         raise ValueError(
             f"{caller}: wrt was written to after the output was computed, so the output does not "
             "depend on it as it is now. Keep the earlier Value, and write to a .copy() of it."
         )
-    _require_whole_gradient(value.sharing, caller)
+    _require_whole_gradient(value.__sharing__, caller)
 
 
 def _require_whole_gradient(place: Place, caller: str) -> None:

@@ -28,6 +28,8 @@ from tinygrad_lite.ops.views import Place, Written, lock, place_of, scopes
 def assign(v: Any, key: Any, new: Any) -> None:
     place = _writable(v, "`v[i] = u`")
     template, arrays = parsed(key)
+    if not arrays and _is_there(new, place, template):
+        return
     arrays, piece = list(map(unwrapped, arrays)), _piece(new, place)
     is_mask = template == (ARRAY,) and arrays[0].dtype == bool and arrays[0].shape == v.shape
     if is_mask and not piece.shape:
@@ -91,6 +93,18 @@ def _writable(v: Any, write: str, hint: str = "") -> Place:
         raise TypeError(f"{write} cannot change a scalar. Give the name a new Value.")
     place.memory.require_certain()
     return place
+
+
+def _is_there(new: Any, place: Place, key: Template) -> bool:
+    """`v[1:] -= u` writes through a view, and then assigns that view to the place where it is."""
+    if type(new) is not Written or new.__sharing__.memory is not place.memory:
+        return False
+    try:
+        return bool(
+            place.cells[key].__array_interface__ == new.__sharing__.cells.__array_interface__
+        )
+    except IndexError:
+        return False
 
 
 def _piece(new: Any, place: Place) -> Array:
