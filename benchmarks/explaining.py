@@ -1,14 +1,17 @@
 """Time `explain` and `draw` on large graphs: python -m benchmarks.explaining [NODES]"""
 
+import shutil
+import statistics
 import sys
 import tempfile
 import time
+import tracemalloc
 from pathlib import Path
 
 import numpy as np
 
 import tinygrad_lite as tg
-from tinygrad_lite import Value
+from tinygrad_lite import Value, nn
 
 
 def ladder(nodes):
@@ -51,7 +54,67 @@ def seconds(job, *args):
     return time.perf_counter() - start
 
 
+def one_weight():
+    rng, model = np.random.default_rng(0), nn.MLP([784, 128, 10])
+    loss = nn.CrossEntropyLoss()(model(rng.normal(size=(64, 784))), rng.integers(10, size=64))
+    taken = seconds(
+        lambda: str(tg.explain(loss, next(iter(model.parameters()))[5, 300], names=model))
+    )
+    print(f"One weight of 784-128-10 at batch 64: {taken:.2f} s")
+
+
+def memory():
+    model = nn.MLP([2000] * 21)
+    loss = (model(np.ones((8, 2000))) ** 2).mean()
+    jobs = {
+        "explain": lambda: str(tg.explain(loss, names=model)),
+        "modules": lambda: tg.draw(loss, names=model, style="modules"),
+        "backward": loss.backward,
+    }
+    print(f"Peak memory added, with {sum(p.size for p in model.parameters()):,} parameters:")
+    for name, job in jobs.items():
+        tracemalloc.start()
+        job()
+        print(f"  {name:<10}{tracemalloc.get_traced_memory()[1] / 1e6:6.0f} MB")
+        tracemalloc.stop()
+
+
+def repaint():
+    """From an edit until the frame that shows it is painted, in Chromium."""
+    from playwright.sync_api import sync_playwright
+
+    leaves = [Value(number, f"w{at}") for at, number in enumerate(np.linspace(-1, 1, 50))]
+
+    def tree():
+        nodes = [(w * w + w).tanh().named("h") for w in leaves]
+        while nodes[1:]:
+            nodes.append(np.sin(nodes.pop(0) + nodes.pop(0) / 2).named("s"))
+        return nodes[0] * 2
+
+    edit = """async number => {
+        await new Promise(requestAnimationFrame);
+        await new Promise(done => setTimeout(done, 50));
+        const start = performance.now();
+        leaves[0].box.value = number;
+        leaves[0].box.dispatchEvent(new Event("input"));
+        await new Promise(done => requestAnimationFrame(() => setTimeout(done)));
+        return performance.now() - start;
+    }"""
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+        page.set_content(tg.draw(tree, leaves[0]).html())
+        page.click("#fit")
+        times = [page.evaluate(edit, number) for number in np.linspace(0.1, 2, 30)]
+        count = page.locator(".node").count()
+    print(
+        f"An edit of {count} nodes: median {statistics.median(times):.0f} ms, most {max(times):.0f}"
+    )
+
+
 def main(nodes):
+    one_weight()
+    memory()
+    repaint()
     print(f"2^200 paths, explained and printed: {seconds(explain, *ladder(600)):.3f} s")
     print(f"{nodes:,} nodes, seconds    backward     explain  draw, wrt=        draw")
     for build in (ladder, recurrence, named_recurrence, many_leaves, elements):

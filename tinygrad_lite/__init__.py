@@ -21,6 +21,8 @@ from tinygrad_lite.ops.random import seed
 from tinygrad_lite.recording import no_grad
 from tinygrad_lite.spellings import FUNCTIONS
 
+__version__ = "0.2.0.dev0"
+
 # The tools on top of the engine load on first use, which keeps the import as quick as NumPy's.
 _TOOLS = {
     "render": ["draw", "explain"],

@@ -58,8 +58,13 @@ def _fail(cause: object) -> int:
 def _apple(options: argparse.Namespace) -> str:
     from tinygrad_lite.examples import apple
 
-    with contextlib.redirect_stdout(io.StringIO()) as printed:
-        apple.main(options.output)
+    printed = io.StringIO()
+    try:
+        with contextlib.redirect_stdout(printed):
+            apple.main(options.output)
+    except RuntimeError:  # with no picture, the lesson is still worth having
+        print(printed.getvalue())
+        raise
     return printed.getvalue().rstrip("\n")
 
 
@@ -96,18 +101,22 @@ def _explain(options: argparse.Namespace) -> str:
             story.save(path)
         else:
             layout = _chosen(options, "direction", "dpi", "max_nodes", "style", "slide", "sample")
-            picture = tg.draw(formulas.output, wrt or None, **shared, **layout)
-            picture.save(path, steps=options.steps and path.suffix.lower() != ".html")
+            is_page = path.suffix.lower() == ".html"  # which a function makes live
+            drawn = formulas.compute if is_page else formulas.output
+            picture = tg.draw(drawn, wrt or None, **shared, **layout)
+            picture.save(path, steps=options.steps and not is_page)
     return story.latex() if options.latex else str(story)
 
 
 def _target(formulas: formula_file.Formulas, typed: str) -> tg.Value | str:
-    """The Value of a name, or for an element such as W[1,0], what the library calls it."""
+    """A leaf, or else what the library calls it: each run of the formulas makes new results."""
     element = re.fullmatch(r"(.*[^^])\[(.*)\]", typed)  # but W^[1] is a layer's matrix
     value = formulas[element[1] if element else typed]
     if not value.requires_grad:
         raise formula_file.FormulaError(f"{value.name} is const, so it has no gradient")
-    return f"{value.name}[{element[2]}]" if element else value
+    if element:
+        return f"{value.name}[{element[2]}]"
+    return value if value.name in formulas.leaves else str(value.name)
 
 
 def _is_source(path: Path, file: str) -> bool:
@@ -126,6 +135,7 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="tinygrad-lite", description="Show why a gradient has its value."
     )
+    parser.add_argument("--version", action="version", version=f"%(prog)s {tg.__version__}")
     commands = parser.add_subparsers(title="commands", required=True)
 
     apple = commands.add_parser("apple", help="work through backpropagation on a small network")
@@ -156,7 +166,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--lr", type=float, metavar="RATE", help="add a step of gradient descent")
     add("--language", choices=list(LANGUAGES), help="of the headings and notes")
     add("--elements", action="store_true", help="treat each element of a matrix as a scalar")
-    add("--style", choices=STYLES, help="what a picture shows")
+    add("--style", choices=STYLES[:3], help="what a picture shows")
     add("--sample", type=int, metavar="N", help="the row of a batch that --style neurons shows")
     add("--slide", action="store_true", help="lay a picture out for a 16:9 slide")
     add("--steps", action="store_true", help="write a picture for each step: NAME-01.png, ...")

@@ -66,7 +66,7 @@ def number(text):
 def panels(page):
     """For each name: its value, its gradient, its local derivatives, and its paths' products."""
     script = """Object.values(data.nodes).map(node => [node.name, filled(node.key),
-        node.lines.map(filled), node.paths.map(path => [path.route, filled(path.product.at(-1))])])"""
+        node.lines.map(filled), node.paths.map(path => filled(path.product.at(-1)))])"""
     return {
         name: {
             "gradient": number(re.split("[=≈] ", key)[-1]),
@@ -75,7 +75,7 @@ def panels(page):
                 for line in lines
                 if "other path" not in line
             },
-            "paths": sorted(number(re.split("[=≈] ", product)[-1]) for _, product in paths),
+            "paths": sorted(number(re.split("[=≈] ", product)[-1]) for product in paths),
         }
         for name, key, lines, paths in page.evaluate(script)
     }
@@ -170,7 +170,8 @@ def test_formulas_stay_true_when_the_numbers_cross_a_corner(show, compute):
     lines = [line.strip() for line in page.evaluate("data.sheet.map(row => filled(row[1]))")]
     names = {"where": np.where, "leaky_relu": lambda x, slope: max(x, slope * x)}
     for line in lines[1 : lines.index("Local derivatives")]:
-        names |= {name: number(x) for name, x in re.findall(rf"(\w) = ({NUMBER})(?:  |$)", line)}
+        givens = re.findall(rf"(?:^|  )(\w) = ({NUMBER})(?=  |$)", line)
+        names |= {name: number(x) for name, x in givens}
     rows = [line.split(" = ") for line in lines if re.match("Z =|∂Z/∂A =", line)]
     assert len(rows) == 2
     for _, *formula, result in rows:
@@ -216,7 +217,7 @@ def branching(x):
         (branching, "`if`"),
         (tg.primitive(np.sin, lambda grad, out, x: grad * np.cos(x), name="wave"), "compute wave"),
         (lambda x: x * Value(2.0), "makes its own leaves"),
-        (lambda x: x * random.random(), "draws from"),
+        (lambda x: x * random.random(), "`random`"),
         (lambda x: (x * np.ones(5000)).sum(), "more than 4,000 numbers"),
     ],
 )

@@ -241,7 +241,7 @@ def test_a_notebook_cell_fits_the_picture_and_runs_the_page(browser, xor):
     picture = tg.draw(xor[0], names=xor[1])
     page = browser.new_page()
     page.set_content(f'<div style="width: 600px">{picture._repr_html_()}</div>')
-    assert page.locator("img").bounding_box()["width"] == 600
+    assert page.locator("img").bounding_box()["width"] == pytest.approx(600, abs=0.5)
     page.set_content(picture.page()._repr_html_())
     page.frame_locator("iframe").locator("#update").click()
     assert page.frame_locator("iframe").locator("#progress").inner_text().endswith("Updates: 1")

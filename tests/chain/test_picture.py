@@ -189,3 +189,44 @@ def test_a_tangle_that_would_take_minutes_to_route_is_cut_or_drawn_straight():
     whole = tg.draw(h, max_nodes=141).source
     assert "omitted" not in whole
     assert "splines=line" in whole
+
+
+def run_python(code, folder, **env):
+    env = {**os.environ, "PYTHONPATH": os.path.dirname(tg.__path__[0]), **env}
+    command = [sys.executable, "-c", f"import tinygrad_lite as tg\n{code}"]
+    return subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True)
+
+
+def test_the_first_picture_is_drawn_in_silence(tmp_path):
+    run = run_python("tg.draw(tg.Value(1.0) * 2).save('a.png')", tmp_path)
+    assert (run.returncode, run.stderr) == (0, "")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it hides the fonts from Fontconfig")
+def test_with_no_fonts_a_png_is_refused(tmp_path):
+    (tmp_path / "fonts.conf").write_text(
+        f"<fontconfig><cachedir>{tmp_path}</cachedir></fontconfig>"
+    )
+    code = "picture = tg.draw(tg.Value(1.0) * 2); picture.save('a.svg'); picture.save('a.png')"
+    run = run_python(code, tmp_path, FONTCONFIG_FILE=str(tmp_path / "fonts.conf"))
+    assert "no font is installed" in run.stderr
+    assert [path.name for path in tmp_path.glob("a.*")] == ["a.svg"]
+
+
+def test_a_library_that_pygraphviz_lacks_is_named_after_the_lesson(tmp_path):
+    (tmp_path / "pygraphviz.py").write_text("raise ImportError('libXrender.so.1: cannot open')")
+    run = run_python("from tinygrad_lite.cli import main; main(['apple'])", tmp_path, PATH="")
+    assert "The mean squared error goes from" in run.stdout
+    assert "libXrender.so.1" in run.stderr
+    assert "pip install" not in run.stderr
+
+
+def test_where_no_process_can_start_dot_is_still_written(tmp_path, monkeypatch, apple):
+    def refuse(*args, **kwargs):
+        raise OSError(138, "emscripten does not support processes.")
+
+    monkeypatch.setitem(sys.modules, "pygraphviz", None)
+    monkeypatch.setattr(subprocess, "Popen", refuse)
+    tg.draw(*apple).save(tmp_path / "apple.dot")
+    with pytest.raises(RuntimeError, match=r"Saving \.dot, and tg\.explain, work"):
+        tg.draw(*apple).save(tmp_path / "apple.svg")

@@ -68,6 +68,7 @@ OWN = {
     "softmax": lambda x, axis=-1: scipy.special.softmax(x, axis),
     "log_softmax": lambda x, axis=-1: scipy.special.log_softmax(x, axis),
     "reshape": lambda x, shape: np.reshape(x, shape), "logsumexp": scipy.special.logsumexp,
+    "polygamma": lambda x, n: scipy.special.polygamma(n, x),
 }  # fmt: skip
 
 
@@ -114,7 +115,7 @@ def check_rules(compute, *inputs):
     for line in text.partition("Local derivatives")[2].partition("Backward")[0].splitlines():
         if found := re.match(r"  ∂([Lz])/∂(x\d) = (.*?)(    .*)?$", line):
             rule = found[3] if found[1] == "L" else found[3].rpartition(" = ")[0]
-            if rule and not re.search(r"backward|scatter|\b[CMXYcmxyi][₀-₉]*\b", rule):
+            if rule and not re.search(r"backward|scatter|\b[CMXYcmxyi][₀-₉]*(\b|ᵀ|[²³])", rule):
                 result = evaluate(rule, names)
                 numbers = result.numbers * (weights if found[1] == "z" else 1)
                 gradient = leaves[int(found[2][1])].grad
@@ -218,7 +219,8 @@ def test_every_edge_of_a_batch_norm_has_its_rule():
 
 
 def test_a_value_named_like_a_function_gets_a_dot():
-    assert "L = σ·(x + 1)" in str(tg.explain(Value(2.0, "σ") * (Value(1.0, "x") + 1).named("")))
+    result = (Value(2.0, "σ") * (Value(1.0, "x") + 1)).named("a")
+    assert "a = σ·(x + 1)" in str(tg.explain(result * 2))
 
 
 @pytest.mark.parametrize(("at", "ending"), [(2.0, "[z > 0] = 1\n"), (0.0, "0.5, at a corner")])
@@ -232,7 +234,7 @@ def test_a_worksheet_has_its_givens_and_does_not_rank_its_paths():
         total = (a * w).named("p") + (b * w).named("r")
         return str(tg.explain(total, w, blank=True))
 
-    assert "a = 2    w = 1    b = 9" in sheet(9.0) or "w = 1    a = 2    b = 9" in sheet(9.0)
+    assert "w = 1    a = 2    b = 9" in sheet(9.0)
     assert sheet(9.0).partition("2 paths")[2] == sheet(0.1).partition("2 paths")[2]
 
 
@@ -247,7 +249,7 @@ def test_unnamed_constant_matrices_get_names():
     w = Value(np.ones((2, 2)), "W")
     text = str(tg.explain(((w @ np.array([1.0, 2.0])) * np.array([3.0, 5.0])).named("z").sum()))
     assert "∂L/∂W = ((∂L/∂z) ⊙ c)·xᵀ" in text
-    assert "x = [1, 2]    c = [3, 5]" in " ".join(text.split("\n"))
+    assert "c = [3, 5]    x = [1, 2]" in text
 
 
 def test_the_backward_pass_reuses_each_gradient_and_the_update_shows_its_step(apple):

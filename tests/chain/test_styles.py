@@ -15,7 +15,7 @@ from tinygrad_lite.render.layout import render
 
 
 def widths(picture):
-    lines = re.findall(r"^\t(\w+) -> (\w+) .*?penwidth=([\d.]+)\]", picture.source, re.M | re.S)
+    lines = re.findall(r"^\t(\w+) -> (\w+) .*?penwidth=([\d.]+)", picture.source, re.M | re.S)
     return {(start, end): float(width) for start, end, width in lines}
 
 
@@ -151,7 +151,7 @@ def test_a_deep_model_shows_its_blocks(svg_text):
     block = lambda: nn.Sequential(*[nn.Linear(2, 2) for _ in range(8)])  # noqa: E731
     model = nn.Sequential(*[block() for _ in range(10)])
     text = svg_text(tg.draw(model(np.ones((1, 2))).sum(), names=model, style="modules"))
-    assert [x for x in text if ":" in x][:10] == [f"{at}: Sequential" for at in range(10)]
+    assert [x for x in text if "Sequential" in x] == [f"{at}: Sequential" for at in range(10)]
 
 
 def test_image_layers_go_by_their_names():

@@ -38,7 +38,7 @@ def test_terms_from_other_processes_are_refused():
     def total(x):
         return sum(joblib.Parallel(2)(joblib.delayed(np.multiply)(x, n) for n in range(4)))
 
-    with pytest.raises(Exception, match="(?i)pickle"):
+    with pytest.raises(Exception, match=r"(?i)pickle"):
         tg.grad(total)(2.0)
 
 

@@ -195,7 +195,7 @@ class Elements:
             if at in node.tracked_at and node.inputs[at] in self.marks:
                 kept |= np.asarray(self.marks[node.inputs[at]]).flat[line]
         parts = [[operand(at, line[k]) for at, line in factors] for k in np.flatnonzero(kept)]
-        parts = [part[0] * part[1] if part[1:] else part[0] for part in parts]
+        parts = [_product(*part) if part[1:] else part[0] for part in parts]
         parts += [] if kept.all() else [numbers[~kept].sum()]
         parts += [operand(*place) for place in wiring.bias(flat)]
         if node.op is mean_op:
@@ -244,3 +244,11 @@ class Elements:
 
     def _slope(self, node: Node, flat: int, at: int, element: int) -> Symbol:
         return self.entries.slope(self.homes[node], node, flat, at, element)
+
+
+def _product(a: Any, b: Any) -> Any:
+    """A product of constants is not recorded, so its name keeps the formula."""
+    result, names = a * b, [getattr(factor, "name", None) for factor in (a, b)]
+    return (
+        result if not all(names) or result.requires_grad else result.named("{}·{}".format(*names))
+    )

@@ -16,7 +16,7 @@ from tinygrad_lite.chain.graph import Graph, Vertex
 from tinygrad_lite.chain.naming import Names, indexed
 from tinygrad_lite.chain.paths import Bundle
 from tinygrad_lite.compiler import JitError, jit
-from tinygrad_lite.compiler.tracer import Tracer
+from tinygrad_lite.compiler.tracer import Caught, Tracer
 from tinygrad_lite.core import Array, Node, Value
 from tinygrad_lite.core.graph import dense, topological_order
 from tinygrad_lite.journal import Journal
@@ -51,14 +51,16 @@ class Live:
         if sum(node.out.size for node in order) > MOST_NUMBERS:
             raise Fixed(f"its graph holds more than {MOST_NUMBERS:,} numbers.")
         try:
-            run_once(jit(function))  # for its refusals
             with Recording(True):
+                jit(function).prepare()
                 self.tracer = Tracer()
                 with self.tracer, np.errstate(all="ignore"):
                     traced = topological_order(function().node)
         except JitError as refusal:
             raise Fixed(str(refusal).removeprefix("jit: ")) from None
-        if self.tracer.failed or [node.op for node in traced] != [node.op for node in order]:
+        except Caught:
+            traced = []
+        if [node.op for node in traced] != [node.op for node in order]:
             raise Fixed("the function's operations depend on its numbers.")
         self.twins = dict(zip(order, traced, strict=True))
         if any(self.twins[node] is not node for node in order if not node.inputs):

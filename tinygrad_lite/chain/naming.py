@@ -11,14 +11,15 @@ from typing import Any
 
 import numpy as np
 
+from tinygrad_lite import nn
 from tinygrad_lite.chain.terms import SUBSCRIPT, SUPERSCRIPT
 from tinygrad_lite.core import Array, Node, Operand, Value
-from tinygrad_lite.nn import AvgPool2d, BatchNorm1d, Conv2d, LayerNorm, Linear, MaxPool2d
 from tinygrad_lite.nn.module import Call, Module, calls_of
 
 LONGEST_SYMBOL = 60
 PARAMETER_LETTERS = {"weight": "W", "bias": "b"}
-KNOWN_BY_NAME = (Conv2d, MaxPool2d, AvgPool2d, BatchNorm1d, LayerNorm)  # and not by their insides
+# These layers are better known by their names than by their insides.
+KNOWN_BY_NAME = nn.Conv2d, nn.MaxPool2d, nn.AvgPool2d, nn.BatchNorm1d, nn.BatchNorm2d, nn.LayerNorm
 
 
 @dataclass(eq=False)
@@ -105,7 +106,7 @@ class Names:
 
     def is_stacked(self, node: Node) -> bool:
         """Is it the result of a Linear layer, whose leading axes all count as rows?"""
-        return node in self.calls and self.layers[node].kind is Linear and node.out.ndim > 2
+        return node in self.calls and self.layers[node].kind is nn.Linear and node.out.ndim > 2
 
     def assign(self, node: Node, is_output: bool) -> tuple[str, str]:
         """The name and the symbol of a Node that is shown. Call it once for each, in order."""

@@ -106,7 +106,7 @@ class Network:
 
         def may_be_weight(at: int) -> bool:
             if at not in node.tracked_at:  # a frozen matrix may be, but not the ½ of a loss
-                return node.op is matmul and np.ndim(node.args[at]) <= 2
+                return node.op is matmul and np.ndim(node.args[at]) == 2
             return not (x := origins[at]) or (not x.inputs and np.ndim(node.args[at]) <= 2)
 
         def likeness(at: int) -> tuple[int, ...]:

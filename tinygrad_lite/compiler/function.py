@@ -91,6 +91,10 @@ class Compiled:
             )
         return self._find_and_run(args, kwargs)
 
+    def prepare(self) -> None:
+        """Trace a call with no arguments, for its refusals, and run nothing."""
+        self._compile(*flatten(((), {})))
+
     def _run_as_written(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """An operation has raised, before anything was written. The function may have a plan B."""
         with Journal() as journal:

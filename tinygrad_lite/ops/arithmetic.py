@@ -111,7 +111,9 @@ elementwise(
     masking=weighted,
     discards=True,
 )
-sign_bit = declare("sign_bit", partial(np.copysign, 1), flat, elementwise=True, **STEP)
+sign_bit = declare(
+    "sign_bit", partial(np.copysign, 1), flat, elementwise=True, symbol="sign", **STEP
+)
 implements(np.copysign)(lambda a, b: absolute(a) * sign_bit(b))
 
 floor_divide = elementwise(np.floor_divide, flat, flat, forward=operator.floordiv, **STEP)

@@ -15,7 +15,7 @@ from tinygrad_lite.core import Array
 from tinygrad_lite.render.text import CELL, END, ROW, START
 from tinygrad_lite.render.words import LANGUAGES
 
-OPERATOR = re.compile(r"[-−+*/·×^]")  # a name such as a+b needs brackets in a formula
+OPERATOR = re.compile(r"^(?!\([^()]*\)$).*[-−+*/·×^]")  # a name such as a+b needs brackets
 ONE_LETTER = re.compile(r"[^\W\d_][\d₀-₉]*")
 FUNCTION_LETTERS = set("fgσφψΓΦ")  # before a bracket, these would read as a call
 ROUGHLY = "\x01"  # starts a side of an equation that rounding keeps from being equal to the last

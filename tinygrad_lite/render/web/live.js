@@ -16,13 +16,18 @@ labels.forEach((text, at) => {
 });
 
 function repaint(editing) {
-  for (const text of labels) text.textContent = filled(text.template);
+  for (const text of labels) {  // laying text out is most of the work, so only what has changed
+    const written = filled(text.template);
+    if (text.firstChild.data !== written) text.firstChild.data = written;
+  }
   panel.querySelectorAll(".said").forEach(write);
   for (const [id, place] of Object.entries(widths)) {
-    for (const line of byId(id).querySelectorAll("path")) line.style.strokeWidth = numbers[place];
+    for (const line of byId(id).querySelectorAll("path")) line.style.strokeWidth = numbers[place].toFixed(1);
   }
   for (const leaf of leaves) {
     const number = numbers[leaf.place];
+    if (leaf.shown === number) continue;
+    leaf.shown = number;
     if (leaf.box !== editing) leaf.box.value = isFinite(number) ? +number.toPrecision(5) : "";
     if (leaf.slider === editing) continue;
     const reach = 2 * Math.max(1, Math.ceil(Math.abs(number)));
@@ -90,6 +95,7 @@ byId("update").onclick = update;
 byId("run").onclick = () => running ? stop() : run();
 byId("reset").onclick = () => {
   stop();
+  leaves.forEach(leaf => delete leaf.shown);
   numbers.set(data.live.start.map(Number));
   begin();
 };
