@@ -242,6 +242,12 @@ def test_a_notebook_cell_fits_the_picture_and_runs_the_page(browser, xor):
     page = browser.new_page()
     page.set_content(f'<div style="width: 600px">{picture._repr_html_()}</div>')
     assert page.locator("img").bounding_box()["width"] == pytest.approx(600, abs=0.5)
-    page.set_content(picture.page()._repr_html_())
+    page.set_content(f"<div hidden>{picture.page()._repr_html_()}</div>")
+    page.evaluate(
+        "document.querySelector('div').hidden = false"
+    )  # as JupyterLab does, on scrolling
+    script = """node => [...node.querySelectorAll("text")].every(
+        text => text.getBBox().x >= node.querySelector("path").getBBox().x)"""
+    assert page.frame_locator("iframe").locator(".node").last.evaluate(script)
     page.frame_locator("iframe").locator("#update").click()
     assert page.frame_locator("iframe").locator("#progress").inner_text().endswith("Updates: 1")

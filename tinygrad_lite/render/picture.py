@@ -173,7 +173,7 @@ class Picture:
         """The interactive page, complete in itself."""
         return self._page if isinstance(self._page, str) else self._page()
 
-    def page(self, height: int = 640) -> Page:
+    def page(self, height: int = 760) -> Page:
         """The interactive page, for a notebook to show. `height` is in pixels."""
         return Page(self.html(), height)
 

@@ -155,5 +155,9 @@ for (const [depth, line] of data.sheet) {
 const asked = Object.keys(data.nodes).find(id => data.nodes[id].selected);
 if (asked) select(asked);
 else showAll();
-// Whole, it would be too small to read.
-if (scale() < 0.3) goTo(current ?? byId(drawn.at(-1)));
+// A notebook may load the page before it shows it.
+new ResizeObserver((_, observer) => {
+  if (!stage.clientWidth) return;
+  observer.disconnect();
+  if (scale() < 0.3) goTo(current ?? byId(drawn.at(-1)));  // whole, it is too small to read
+}).observe(stage);

@@ -4,16 +4,16 @@ const MOST_UPDATES = 2000;  // for one press of Run
 let losses = [], running = null;
 
 const labels = [...svg.querySelectorAll("text")].filter(text => text.textContent.includes("\u2060"));
-const boxes = labels.map(text => text.getBBox());
-labels.forEach((text, at) => {
+const ruler = document.createElement("canvas").getContext("2d");  // it works in a hidden frame too
+for (const text of labels) {
+  const [x, y, size, font] = ["x", "y", "font-size", "font-family"].map(key => text.getAttribute(key));
   text.template = text.textContent;
-  const baseline = text.getAttribute("y");
-  if (text.parentNode.querySelectorAll(`text[y="${baseline}"]`).length > 1) return;
-  if (!text.closest(".node, .edge")) return;
+  if (!text.closest(".node, .edge") || text.parentNode.querySelectorAll(`[y="${y}"]`)[1]) continue;
   // A slot is as wide as the longest number, so a line of its own is centred anew.
-  text.setAttribute("x", boxes[at].x + boxes[at].width / 2);
+  ruler.font = `${size}px ${font}`;
+  text.setAttribute("x", Number(x) + ruler.measureText(text.template).width / 2);
   text.setAttribute("text-anchor", "middle");
-});
+}
 
 function repaint(editing) {
   for (const text of labels) {  // laying text out is most of the work, so only what has changed
@@ -65,7 +65,7 @@ function update() {
   return isFinite(numbers[loss]);
 }
 
-function stop() {
+function pause() {
   clearInterval(running);
   running = null;
   byId("run").textContent = translated("Run");
@@ -73,7 +73,7 @@ function stop() {
 
 function run() {
   const last = losses.length + MOST_UPDATES;
-  running = setInterval(() => (update() && losses.length < last) || stop(), 30);
+  running = setInterval(() => (update() && losses.length < last) || pause(), 30);
   byId("run").textContent = translated("Stop");
 }
 
@@ -92,9 +92,9 @@ for (const leaf of leaves) {
   };
 }
 byId("update").onclick = update;
-byId("run").onclick = () => running ? stop() : run();
+byId("run").onclick = () => running ? pause() : run();
 byId("reset").onclick = () => {
-  stop();
+  pause();
   leaves.forEach(leaf => delete leaf.shown);
   numbers.set(data.live.start.map(Number));
   begin();
