@@ -4,25 +4,30 @@ const MOST_UPDATES = 2000;  // for one press of Run
 let losses = [], running = null;
 
 const labels = [...svg.querySelectorAll("text")].filter(text => text.textContent.includes("\u2060"));
-const boxes = labels.map(text => text.getBBox());
-labels.forEach((text, at) => {
+const ruler = document.createElement("canvas").getContext("2d");  // it works in a hidden frame too
+for (const text of labels) {
+  const [x, y, size, font] = ["x", "y", "font-size", "font-family"].map(key => text.getAttribute(key));
   text.template = text.textContent;
-  const baseline = text.getAttribute("y");
-  if (text.parentNode.querySelectorAll(`text[y="${baseline}"]`).length > 1) return;
-  if (!text.closest(".node, .edge")) return;
+  if (!text.closest(".node, .edge") || text.parentNode.querySelectorAll(`[y="${y}"]`)[1]) continue;
   // A slot is as wide as the longest number, so a line of its own is centred anew.
-  text.setAttribute("x", boxes[at].x + boxes[at].width / 2);
+  ruler.font = `${size}px ${font}`;
+  text.setAttribute("x", Number(x) + ruler.measureText(text.template).width / 2);
   text.setAttribute("text-anchor", "middle");
-});
+}
 
 function repaint(editing) {
-  for (const text of labels) text.textContent = filled(text.template);
+  for (const text of labels) {  // laying text out is most of the work, so only what has changed
+    const written = filled(text.template);
+    if (text.firstChild.data !== written) text.firstChild.data = written;
+  }
   panel.querySelectorAll(".said").forEach(write);
   for (const [id, place] of Object.entries(widths)) {
-    for (const line of byId(id).querySelectorAll("path")) line.style.strokeWidth = numbers[place];
+    for (const line of byId(id).querySelectorAll("path")) line.style.strokeWidth = numbers[place].toFixed(1);
   }
   for (const leaf of leaves) {
     const number = numbers[leaf.place];
+    if (leaf.shown === number) continue;
+    leaf.shown = number;
     if (leaf.box !== editing) leaf.box.value = isFinite(number) ? +number.toPrecision(5) : "";
     if (leaf.slider === editing) continue;
     const reach = 2 * Math.max(1, Math.ceil(Math.abs(number)));
@@ -60,7 +65,7 @@ function update() {
   return isFinite(numbers[loss]);
 }
 
-function stop() {
+function pause() {
   clearInterval(running);
   running = null;
   byId("run").textContent = translated("Run");
@@ -68,7 +73,7 @@ function stop() {
 
 function run() {
   const last = losses.length + MOST_UPDATES;
-  running = setInterval(() => (update() && losses.length < last) || stop(), 30);
+  running = setInterval(() => (update() && losses.length < last) || pause(), 30);
   byId("run").textContent = translated("Stop");
 }
 
@@ -87,9 +92,10 @@ for (const leaf of leaves) {
   };
 }
 byId("update").onclick = update;
-byId("run").onclick = () => running ? stop() : run();
+byId("run").onclick = () => running ? pause() : run();
 byId("reset").onclick = () => {
-  stop();
+  pause();
+  leaves.forEach(leaf => delete leaf.shown);
   numbers.set(data.live.start.map(Number));
   begin();
 };
