@@ -44,7 +44,7 @@ class Value(Operand):
     graph. With `requires_grad=False` the Value is a constant. `label` is micrograd's `name`.
     """
 
-    __slots__ = ("__weakref__", "_frozen", "_shown_grad", "node", "__sharing__")
+    __slots__ = ("__sharing__", "__weakref__", "_frozen", "_shown_grad", "node")
     node: Node
     __sharing__: Any  # set only once it is a view, has one, or is written to; see ops/views.py
 

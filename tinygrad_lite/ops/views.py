@@ -1,6 +1,6 @@
 """Which Values would share memory in NumPy, so that a write to one reaches the others.
 
-A Value's `__sharing__` is its `Place` in a `Memory`, or else the reason why it may not be written to.
+A Value's `__sharing__` is its `Place` in a `Memory`, or else why it may not be written to.
 A write turns each Value of that Memory into a `Written`, which finds its new Node when next asked.
 Values that nobody writes to are thus never checked.
 
@@ -54,7 +54,7 @@ class Scope(Interpreter):
     must_repeat = False  # whether a Value from outside has got a new Node during this trace
 
     def refusal(self, reason: str) -> Exception:
-        raise NotImplementedError
+        return TypeError(reason)
 
 
 def scopes() -> Iterator[Scope]:
