@@ -309,6 +309,7 @@ def _minors(a):
 for _name in ("inv", "det", "slogdet", "cholesky"):
     case(_name, getattr(np.linalg, _name))(matrices)
 case("eigh", np.linalg.eigh)(lambda rng: (matrices(rng)[0], {"UPLO": pick(rng, "LU")}))
+case("inv_lower", lambda a: np.linalg.inv(np.tril(a)))(matrices)
 case("cofactors", _minors)(matrices)
 
 

@@ -11,6 +11,7 @@ from tinygrad_lite.core.operand import Operand
 Array = Any
 
 PYTHON_NUMBERS = (float, int, bool)
+LARGE = 2**17  # bytes from which an array is worth the care of ops/memory.py
 
 
 def as_operand(data: Any, where: str) -> Array:
@@ -44,6 +45,12 @@ def private_copy(array: Array) -> Array:
     if type(array) is np.ndarray:
         return array.copy("K")
     return IMPLEMENTATIONS[private_copy](array) if isinstance(array, Operand) else array
+
+
+def snapshot(array: Array) -> Array:
+    """A copy for the graph. Nobody writes to it, so a large one may serve many Nodes."""
+    is_large = type(array) is np.ndarray and array.nbytes >= LARGE // 4
+    return IMPLEMENTATIONS[snapshot](array) if is_large else private_copy(array)
 
 
 def _holds_operand(items: list[Any] | tuple[Any, ...], depth: int = 1) -> bool:

@@ -7,11 +7,12 @@ import math
 import weakref
 from collections.abc import Callable, Container, Iterable, Sequence
 from operator import attrgetter
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from tinygrad_lite.core.convert import Array
+from tinygrad_lite.core.dispatch import IMPLEMENTATIONS
 from tinygrad_lite.core.interpreters import current
 
 if TYPE_CHECKING:
@@ -38,7 +39,7 @@ class Node:
     serial: int  # the order of creation: a Node is always younger than its inputs
     tracked: bool
     name: str | None
-    call: Any  # set only if a Module returned it; see nn.module.calls_of
+    call: Any  # None unless a Module returned it; see nn.module.calls_of
     grad: Array
     loan: tuple[Array, Array] | None  # an `out`, and the copy of it that `.data` handed out
 
@@ -48,6 +49,20 @@ class Node:
     def parents(self) -> list[Node]:
         """The inputs that get a gradient."""
         return [self.inputs[position] for position in self.tracked_at]
+
+    # The Node of a large array saves memory by overriding these three; see ops/memory.py.
+
+    def for_rules(self) -> tuple[Array, tuple[Array, ...]]:
+        """`out` and `args`, or as much of them as the rules read."""
+        return self.out, self.args
+
+    def shared(self) -> Self:
+        """This Node, for a Value other than the one that it was made with."""
+        return self
+
+    def is_unreadable(self) -> bool:
+        """Is it certain that no Value is left through which to read its gradient?"""
+        return False
 
     def settle(self) -> None:
         """Bring a leaf's `out` up to date with whatever a user has written into its `.data`."""
@@ -100,15 +115,15 @@ def nodes_between(sources: Iterable[Node], output: Node) -> list[Node]:
 
 def send_back(node: Node, grad: Array, totals: Totals, positions: Sequence[int]) -> None:
     """The chain rule at one Node: add to the total of each of these inputs its share of `grad`."""
-    op, args = node.op, node.args
-    shares = op.rules[0](grad, node.out, *args, **node.params) if op.variadic else None
+    op, (out, args) = node.op, node.for_rules()
+    shares = op.rules[0](grad, out, *args, **node.params) if op.variadic else None
     for position in positions:
         if shares:
             share = shares[position]
         elif len(args) == 2 and not node.params:  # the same as below, but quicker
-            share = op.rules[position](grad, node.out, args[0], args[1])
+            share = op.rules[position](grad, out, args[0], args[1])
         else:
-            share = op.rules[position](grad, node.out, *args, **node.params)
+            share = op.rules[position](grad, out, *args, **node.params)
         if not type(share) is type(args[position]) is SCALAR:
             share = conform(share, args[position])
         parent = node.inputs[position]
@@ -118,11 +133,12 @@ def send_back(node: Node, grad: Array, totals: Totals, positions: Sequence[int])
 @np.errstate(all="ignore")  # a NaN is looked for once, afterwards
 def backpropagate(
     order: list[Node], seed: Array, send: Callable[..., None] = send_back,
-    only: Container[Node] | None = None, forget: bool = False,
+    only: Container[Node] | None = None, forget: bool = False, lean: bool = False,
 ) -> Totals:  # fmt: skip
     """The gradient of each Node, given `seed` as that of the last in `order`. Changes nothing.
 
-    `only` limits the pass to those Nodes. `forget` frees each gradient once it is sent on.
+    `only` limits the pass to those Nodes. `forget` frees each gradient once it is sent on, and
+    `lean` only those that nobody can read.
     """
     totals = {order[-1]: seed}
     for node in reversed(order):
@@ -136,7 +152,7 @@ def backpropagate(
             positions = [position for position in positions if node.inputs[position] in only]
         if positions:
             send(node, grad, totals, positions)
-            if forget:
+            if forget or (lean and type(node) is not Node and node.is_unreadable()):
                 del totals[node]
     return totals
 
@@ -177,12 +193,12 @@ def conform(share: Any, arg: Array) -> Any:
 
 def unbroadcast(share: Array, shape: tuple[int, ...]) -> Array:
     """An input that was broadcast was used many times, so its gradient is the sum over the uses."""
-    added = share.ndim - len(shape)
+    summed, added = IMPLEMENTATIONS[unbroadcast], share.ndim - len(shape)
     if added:
-        share = share.sum(axis=tuple(range(added)))
+        share = summed(share, tuple(range(added)), keepdims=False)
     if share.shape != shape:
         stretched = tuple(axis for axis, length in enumerate(shape) if length != share.shape[axis])
-        share = share.sum(axis=stretched, keepdims=True)
+        share = summed(share, stretched, keepdims=True)
     return share
 
 

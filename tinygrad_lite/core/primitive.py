@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from tinygrad_lite.core.convert import Array, as_operand, private_copy
+from tinygrad_lite.core.convert import Array, as_operand, private_copy, snapshot
 from tinygrad_lite.core.graph import Node
 from tinygrad_lite.core.interpreters import current
 from tinygrad_lite.core.operand import Operand
@@ -42,6 +42,8 @@ class Primitive:
     remedy: str | None = None  # to add to what `forward` raises, along with the inputs' shapes
 
     # The traits below are for the tools above the core.
+    # Whose numbers a rule reads: "all", the "inputs", the "others" of them, or just their "shapes".
+    reads: str = "all"  # or "out", if the rule gives the same with `out` in its input's place
     elementwise: bool = False  # each output element depends on the matching input elements alone
     ufunc: np.ufunc | None = None  # the one that it computes
     reduces: np.ufunc | None = None  # it is this ufunc's `reduce`
@@ -82,7 +84,7 @@ class Primitive:
         recording = tracked_at and interpreter.recording
         if recording and (arrays_at or params):  # the caller may write to its own arrays later
             for position in arrays_at:
-                args[position] = private_copy(args[position])
+                args[position] = snapshot(args[position])
             for keyword in params:
                 params[keyword] = private_copy(params[keyword])
         saved = tuple(args)

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Never, Self
 
 import numpy as np
 
-from tinygrad_lite.core.convert import Array, as_operand, private_copy
+from tinygrad_lite.core.convert import LARGE, Array, as_operand, private_copy
 from tinygrad_lite.core.dispatch import IMPLEMENTATIONS
 from tinygrad_lite.core.graph import (
     Node,
@@ -44,7 +44,7 @@ class Value(Operand):
     graph. With `requires_grad=False` the Value is a constant. `label` is micrograd's `name`.
     """
 
-    __slots__ = ("__sharing__", "__weakref__", "_frozen", "_shown_grad", "node")
+    __slots__ = ("__sharing__", "__weakref__", "_frozen", "_out", "_shown_grad", "node")
     node: Node
     __sharing__: Any  # set only once it is a view, has one, or is written to; see ops/views.py
 
@@ -58,7 +58,7 @@ class Value(Operand):
         if requires_grad and source.dtype.kind != "f":
             source = source.astype(np.float64)
         if requires_grad and is_tracked(source):  # stay in the graph, on a Node of its own
-            self.node = (source.copy() if isinstance(data, Value) else source).node
+            self.node = (source.copy() if isinstance(data, Value) else source).node.shared()
         else:
             numbers = unwrapped(source) if isinstance(source, Value) else private_copy(source)
             self.node = record(numbers).node
@@ -76,7 +76,7 @@ class Value(Operand):
         seed, interpreter = seed_for(self, grad, "backward"), current()
         self._leave()  # `.grad` holds plain numbers, so this is a way out of the graph too
         order = topological_order(self.node)
-        totals = quick_pass(order, seed)
+        totals = quick_pass(order, seed, lean=True)
         if totals is None:
             totals = backpropagate(order, seed, MaskedPass())
             if spoiled := [node for node in order if not node.inputs and holds_nan(totals[node])]:
@@ -314,14 +314,16 @@ def record(
     node.out, node.op, node.params = out, op, params
     node.inputs, node.tracked_at, node.args = inputs, tracked_at, args
     node.serial, node.tracked = next_serial(), tracked_at != ()
-    node.name = node.grad = node.loan = None
+    node.name = node.grad = node.loan = node.call = None
+    if type(out) is np.ndarray and out.nbytes >= LARGE and tracked_at:
+        value.node, value._out = IMPLEMENTATIONS[Node](value), out  # see ops/memory.py
     return value
 
 
 def value_of(node: Node, kind: type[Value] = Value) -> Value:
     """A new handle on `node`."""
     value = _allocate(kind)
-    value.node = node
+    value.node = node.shared()
     return value
 
 

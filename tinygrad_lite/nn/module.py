@@ -99,7 +99,7 @@ class Module:
         for out in outs:
             if isinstance(out, Value) and (node := out.node).tracked_at and node.serial > start:
                 given = [x.node if isinstance(x, Value) else x for x in args]
-                node.call = self, start, given, getattr(node, "call", None)  # for `explain`
+                node.call = self, start, given, node.call  # for `explain`
         return result
 
     def _children(self) -> Iterable[tuple[Any, Any]]:
@@ -248,7 +248,7 @@ class Call(NamedTuple):
 
 def calls_of(node: Node) -> Iterator[Call]:
     """The calls that returned `node`, outermost first."""
-    link = getattr(node, "call", None)
+    link = node.call
     while link:
         module, start, args, link = link
         yield Call(module, start, args, node)

@@ -20,6 +20,7 @@ from tinygrad_lite.ops import (  # noqa: F401
     least_squares,
     linalg,
     logic,
+    memory,
     norms,
     products,
     rearranging,

@@ -13,6 +13,7 @@ from tinygrad_lite.ops.choices import where
 from tinygrad_lite.ops.masking import Masked, along_axis, both, pointwise, weighted
 from tinygrad_lite.ops.reductions import AXIS_REMEDY, with_axes_kept
 from tinygrad_lite.ops.registry import declare
+from tinygrad_lite.ops.rows import by_columns, peak, summed
 from tinygrad_lite.ops.special import bounded, normal_cdf, normal_pdf
 from tinygrad_lite.spellings import refuse_keywords
 
@@ -47,9 +48,11 @@ _row_wise = functools.partial(declare, masking=along_axis, fused=True, remedy=AX
 
 
 def _at_least(x: Array, floor: Array) -> Array:
-    """`np.maximum`, which on one number costs more than all the rest of a node."""
+    """`np.maximum`, which is slow on one number, and on many beside a single `floor`."""
     if type(x) is np.float64:
         return np.float64(floor) if x < floor else x
+    if type(x) is np.ndarray and x.size > 4096:
+        return x.clip(floor, np.inf)
     return np.maximum(x, floor)
 
 
@@ -79,10 +82,14 @@ def _leaky_masking(rule: Rule, grad: Array, used: Array, node: Node, at: int) ->
 
 
 sigmoid_op = _activation(
-    "sigmoid", _sigmoid, lambda grad, out, x: grad * out * (1 - out), symbol="σ"
+    "sigmoid", _sigmoid, lambda grad, out, x: grad * out * (1 - out), reads="out", symbol="σ"
 )
 relu_op = _activation(
-    "relu", lambda x: _at_least(x, 0), lambda grad, out, x: grad * (x > 0), masking=weighted
+    "relu",
+    lambda x: _at_least(x, 0),
+    lambda grad, out, x: grad * (x > 0),
+    masking=weighted,
+    reads="out",
 )
 # Adding the two sides is several times as fast as choosing between them with `np.where`.
 leaky_relu_op = _activation(
@@ -107,12 +114,13 @@ def _silu_rule(grad: Array, out: Array, x: Array) -> Array:
 
 # As plain products, these two would be ∞·0 at an infinite input.
 silu_op = _activation(
-    "silu", lambda x: _at_least(x, _largest(x.dtype, -1)) * _sigmoid(x), _silu_rule
+    "silu", lambda x: _at_least(x, _largest(x.dtype, -1)) * _sigmoid(x), _silu_rule, reads="inputs"
 )
 gelu_op = _activation(
     "gelu",
     lambda x: _at_least(x, _largest(x.dtype, -1)) * normal_cdf(x),
     lambda grad, out, x: grad * (normal_cdf(x) + bounded(x) * normal_pdf(x)),
+    reads="inputs",
 )
 
 
@@ -159,47 +167,60 @@ def softplus(x: Array) -> Any:
     return softplus_op(as_float(x, "softplus"))
 
 
-def _shift(x: Array, peak: Array) -> Array:
+def _shift(x: Array, top: Array) -> Array:
     """Move the largest element to 0, so that exp cannot overflow. −∞ − (−∞) would be NaN."""
-    return x - np.maximum(peak, _largest(x.dtype, -1))
+    return x - _at_least(top, _largest(x.dtype, -1))
 
 
 def _total(powers: Array, axis: Axis) -> Array:
     """After the shift a sum is at least 1, unless the whole row is masked with −∞."""
-    return np.maximum(powers.sum(axis=axis, keepdims=True), 1)
+    return _at_least(summed(powers, axis), 1)
 
 
 def _softmax(x: Array, axis: Axis) -> Array:
-    powers = np.exp(_shift(x, x.max(axis=axis, keepdims=True)))
+    powers = np.exp(_shift(x, peak(x, axis)))
     return powers / _total(powers, axis)
 
 
 def _log_softmax(x: Array, axis: Axis) -> Array:
-    shifted = _shift(x, x.max(axis=axis, keepdims=True))
+    shifted = _shift(x, peak(x, axis))
     return shifted - np.log(_total(np.exp(shifted), axis))
 
 
 def _logsumexp(x: Array, axis: Axis, keepdims: bool) -> Array:
-    peak = x.max(axis=axis, keepdims=True)
+    x = by_columns(x, axis, 16)
+    top = peak(x, axis)
     with np.errstate(over="ignore"):  # beside +∞, which is then the answer
-        powers = np.exp(_shift(x, np.minimum(peak, _largest(x.dtype, 1))))
-    return (peak + np.log(_total(powers, axis))).sum(axis=axis, keepdims=keepdims)
+        powers = np.exp(_shift(x, np.minimum(top, _largest(x.dtype, 1))))
+    total = _total(powers, axis)
+    result = top + np.log(total)
+    result = result if keepdims else result.sum(axis=axis)  # which only drops axes of length 1
+    if type(x) is np.ndarray and np.isfinite(total).all():
+        return result, powers, total  # residuals, which spare the rule a softmax
+    return result
 
 
-def _logsumexp_rule(grad: Array, out: Array, x: Array, axis: Axis, keepdims: bool) -> Array:
-    weights = softmax_op(np.minimum(x, _largest(x.dtype, 1)), axis=axis)
-    return weights * with_axes_kept(grad, x, axis, keepdims)
+def _logsumexp_rule(
+    grad: Array, out: Array, x: Array, *saved: Array, axis: Axis, keepdims: bool
+) -> Array:
+    grad = with_axes_kept(grad, x, axis, keepdims)
+    if saved:
+        _, powers, total = saved
+        return np.multiply(powers, grad / total, order="C")
+    return softmax_op(np.minimum(x, _largest(x.dtype, 1)), axis=axis) * grad
 
 
 softmax_op = _row_wise(
     "softmax",
     _softmax,
-    lambda grad, out, x, axis: out * (grad - (out * grad).sum(axis=axis, keepdims=True)),
+    lambda grad, out, x, axis: out * (grad - summed(out * grad, axis)),
+    reads="out",
 )
 log_softmax_op = _row_wise(
     "log_softmax",
     _log_softmax,
-    lambda grad, out, x, axis: grad - np.exp(out) * grad.sum(axis=axis, keepdims=True),
+    lambda grad, out, x, axis: grad - np.exp(out) * summed(grad, axis),
+    reads="out",
 )
 logsumexp_op = _row_wise("logsumexp", _logsumexp, _logsumexp_rule)
 

@@ -16,6 +16,7 @@ add = elementwise(
     lambda grad, out, a, b: grad,
     lambda grad, out, a, b: grad,
     forward=operator.add,
+    reads="shapes",
     masking=unchanged,
 )
 subtract = elementwise(
@@ -23,6 +24,7 @@ subtract = elementwise(
     lambda grad, out, a, b: grad,
     lambda grad, out, a, b: -grad,
     forward=operator.sub,
+    reads="shapes",
     masking=unchanged,
     letter="Y",
 )
@@ -31,6 +33,7 @@ multiply = elementwise(
     lambda grad, out, a, b: grad * b,
     lambda grad, out, a, b: grad * a,
     forward=operator.mul,
+    reads="others",
     masking=scaled,
 )
 divide = elementwise(
@@ -41,7 +44,7 @@ divide = elementwise(
     masking=beside_constant(None, lambda a: a),
 )
 negative = elementwise(
-    np.negative, lambda grad, out, x: -grad, forward=operator.neg, masking=unchanged
+    np.negative, lambda grad, out, x: -grad, forward=operator.neg, reads="shapes", masking=unchanged
 )
 positive = elementwise(
     np.positive, lambda grad, out, x: grad, forward=operator.pos, masking=unchanged, symbol=""
@@ -138,6 +141,7 @@ cast: Primitive = declare(
     elementwise=True,
     masking=unchanged,
     rearranges=True,
+    reads="shapes",
     symbol="",
 )
 

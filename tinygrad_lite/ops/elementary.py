@@ -12,10 +12,10 @@ from tinygrad_lite.ops.registry import elementwise
 
 LN2, LN10 = math.log(2), math.log(10)
 
-elementwise(np.exp, lambda grad, out, x: grad * out)
+elementwise(np.exp, lambda grad, out, x: grad * out, reads="out")
 elementwise(np.exp2, lambda grad, out, x: grad * out * LN2)
 elementwise(np.expm1, lambda grad, out, x: grad * np.exp(x))
-elementwise(np.log, lambda grad, out, x: grad / x, symbol="ln")
+elementwise(np.log, lambda grad, out, x: grad / x, reads="inputs", symbol="ln")
 elementwise(np.log2, lambda grad, out, x: grad / (x * LN2))
 elementwise(np.log10, lambda grad, out, x: grad / (x * LN10))
 elementwise(np.log1p, lambda grad, out, x: grad / (1 + x))
@@ -39,7 +39,7 @@ elementwise(
 )
 
 square = elementwise(np.square, lambda grad, out, x: grad * 2 * x)
-elementwise(np.sqrt, lambda grad, out, x: grad / (2 * out))
+elementwise(np.sqrt, lambda grad, out, x: grad / (2 * out), reads="out")
 elementwise(np.cbrt, lambda grad, out, x: grad / (3 * out**2))
 elementwise(np.reciprocal, lambda grad, out, x: -grad * out**2)
 
@@ -79,7 +79,7 @@ elementwise(
 
 elementwise(np.sinh, lambda grad, out, x: grad * np.cosh(x))
 elementwise(np.cosh, lambda grad, out, x: grad * np.sinh(x))
-elementwise(np.tanh, lambda grad, out, x: grad * (1 - out**2))
+elementwise(np.tanh, lambda grad, out, x: grad * (1 - out**2), reads="out")
 # 1/√(x² ± 1), written so that x² cannot overflow.
 elementwise(np.arcsinh, lambda grad, out, x: grad / np.hypot(x, 1))
 elementwise(np.arccosh, lambda grad, out, x: grad / (np.sqrt(x - 1) * np.sqrt(x + 1)))

@@ -8,9 +8,9 @@ import numpy as np
 from tinygrad_lite.core import Array
 from tinygrad_lite.ops.activations import log_softmax_op, sigmoid_op, softmax_op
 from tinygrad_lite.ops.masking import along_axis
-from tinygrad_lite.ops.products import ones
 from tinygrad_lite.ops.reductions import with_axes_kept
 from tinygrad_lite.ops.registry import declare
+from tinygrad_lite.ops.rows import ones
 
 
 def weighted(terms: Array, weights: Array) -> Array:

@@ -93,8 +93,9 @@ implements(np.linalg.slogdet)(lambda a: SlogdetResult(*slogdet(a)))
 
 def _lower_half(a: Array) -> Array:
     """The lower triangle, with half of the diagonal."""
-    n = a.shape[-1]
-    return a * (np.tri(n, dtype=a.dtype) - np.eye(n, dtype=a.dtype) / 2)
+    weights = np.tri(a.shape[-1], dtype=a.dtype)
+    np.fill_diagonal(weights, 0.5)
+    return a * weights
 
 
 def onto_lower_triangle(grad: Array) -> Array:
@@ -102,9 +103,27 @@ def onto_lower_triangle(grad: Array) -> Array:
     return _lower_half(grad + grad.mT)
 
 
+def _inv_lower(a: Array) -> Array:
+    """By halves, in an eighth of the work of `inv`. The recursion is log₂ n deep."""
+    if a.shape[-1] <= 32:
+        # Rows are swapped by size, which only in an upper triangle leaves its zeros as they are.
+        return np.linalg.inv(np.tril(a).mT).mT
+    half, inverse = a.shape[-1] // 2, np.zeros_like(a)
+    first = inverse[..., :half, :half] = _inv_lower(a[..., :half, :half])
+    last = inverse[..., half:, half:] = _inv_lower(a[..., half:, half:])
+    inverse[..., half:, :half] = -last @ (a[..., half:, :half] @ first)
+    return inverse
+
+
+# The inverse of the lower triangle, for which NumPy has no function.
+inv_lower = on_matrices(
+    "inv_lower", _inv_lower, lambda grad, out, a: np.tril(-out.mT @ grad @ out.mT), symbol="inv"
+)
+
+
 def _cholesky_rule(grad: Array, out: Array, a: Array) -> Array:
-    middle = _lower_half(out.mT @ grad)
-    return onto_lower_triangle(solve(out.mT, solve(out.mT, middle).mT))  # L⁻ᵀ·middle·L⁻¹
+    inverse = inv_lower(out)
+    return onto_lower_triangle(inverse.mT @ _lower_half(out.mT @ grad) @ inverse)
 
 
 cholesky = on_matrices(

@@ -132,4 +132,6 @@ def _shaped(array: Array, shape: tuple[int, ...]) -> Array:
 
 
 def _own_node(result: Array) -> Node:
-    return (result if isinstance(result, Value) else Value(result, requires_grad=False)).node
+    return (
+        result if isinstance(result, Value) else Value(result, requires_grad=False)
+    ).node.shared()

@@ -1,6 +1,5 @@
 """Products of vectors, matrices and tensors. Their sums run in BLAS."""
 
-import functools
 import itertools
 import math
 import operator
@@ -13,6 +12,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from tinygrad_lite.core import Array, Node, Rule, as_operand, implements
 from tinygrad_lite.ops.masking import Masked, cleared, through_rule, unchanged
 from tinygrad_lite.ops.registry import declare
+from tinygrad_lite.ops.rows import ones
 from tinygrad_lite.ops.shapes import along, flattened, paired_lengths, reshaped, transposed
 
 
@@ -21,13 +21,26 @@ def _rows(x: Array) -> Array:
     return x if x.ndim == 2 else x.reshape(math.prod(x.shape[:-1]), x.shape[-1])
 
 
+def _product(a: Array, b: Array) -> Array:
+    """`a @ b` for a matrix b, by whichever call is quickest."""
+    if type(a) is not np.ndarray or type(b) is not np.ndarray:
+        return a @ b
+    if a.ndim > 2:  # one product, not one per batch
+        return (_rows(a) @ b).reshape(*a.shape[:-1], b.shape[1])
+    if 1 < a.size < 4096 and 1 < b.size < 4096:  # by a lone 0, `dot` would turn ∞ into 0
+        return a.dot(b)  # it is quicker to call, but first fills its result with zeros
+    if len(b) >= 2048 and len(a) < b.shape[1] and b.flags.f_contiguous:
+        return (b.T @ a.T).T  # for long sums, BLAS does better with the larger factor first
+    return a @ b
+
+
 # NumPy treats a vector as a row on the left and a column on the right, then drops that axis.
 def _matmul_left_rule(grad: Array, out: Array, a: Array, b: Array) -> Array:
     if b.ndim == 1:
         return grad * b if a.ndim == 1 else grad[..., None] * b
     if a.ndim == 1 and b.ndim > 2:
         return (b @ grad[..., None])[..., 0]
-    return grad @ b.swapaxes(-1, -2)
+    return _product(grad, b.T) if b.ndim == 2 else grad @ b.swapaxes(-1, -2)
 
 
 def _matmul_right_rule(grad: Array, out: Array, a: Array, b: Array) -> Array:
@@ -36,7 +49,7 @@ def _matmul_right_rule(grad: Array, out: Array, a: Array, b: Array) -> Array:
     if b.ndim == 1:
         return (grad if a.ndim == 2 else grad.reshape(grad.size)) @ _rows(a)
     if b.ndim == 2:
-        return _rows(a).T @ _rows(grad)  # one product, not one per batch and then their sum
+        return _product(_rows(a).T, _rows(grad))  # not one product per batch, and then their sum
     return a.swapaxes(-1, -2) @ grad
 
 
@@ -88,26 +101,22 @@ matmul = declare(
     _matmul_left_rule,
     _matmul_right_rule,
     masking=_matmul_masking,
+    reads="others",
     remedy="(n, k) @ (k, m) needs the same k on both sides: transpose one, or use * to scale.",
     ufunc=np.matmul,
     letter="X",
 )
-implements(np.matmul, np.linalg.matmul)(matmul)
+implements(np.matmul, np.linalg.matmul)(matmul.binary)
 # A convolution's product. Like `linear`, it spares large images the search for lines of zeros.
 filtered = declare(
-    "conv2d", operator.matmul, *matmul.rules, masking=product_masking, ufunc=np.matmul, letter="X"
+    "conv2d",
+    operator.matmul,
+    *matmul.rules,
+    masking=product_masking,
+    reads="others",
+    ufunc=np.matmul,
+    letter="X",
 )
-
-
-@functools.lru_cache(maxsize=16)
-def ones(shape: int | tuple[int, ...], dtype: Any) -> Array:
-    """Shared, so never to be written to. A product with ones is the quickest way to add up."""
-    return np.ones(shape, dtype)
-
-
-def _product(a: Array, b: Array) -> Array:
-    """`a @ b` for matrices. `dot` is quicker to call, but first fills its result with zeros."""
-    return a.dot(b) if type(a) is type(b) is np.ndarray and a.size + b.size < 8192 else a @ b
 
 
 def _bias_rule(grad: Array, out: Array, h: Array, weight: Array, bias: Array) -> Array:
@@ -130,6 +139,7 @@ linear = declare(
     lambda grad, out, h, weight, bias: _product(grad.T, h),
     _bias_rule,
     masking=_linear_masking,
+    reads="others",
     fused=True,
     letter="X",
     remedy="The input needs as many columns as the weight has.",

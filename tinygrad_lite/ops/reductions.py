@@ -10,9 +10,11 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from tinygrad_lite.core import Array, Axis, Rule, as_operand, implements
 from tinygrad_lite.ops.masking import routed, weighted
 from tinygrad_lite.ops.registry import declare
+from tinygrad_lite.ops.rows import by_columns, summed
 from tinygrad_lite.ops.shapes import broadcast_to, reshaped, transposed
 
 AXIS_REMEDY = "Give an axis that the input has, and that is not empty."
+_IN_TURN = 7  # NumPy adds up to this many numbers one by one, so a sum by columns rounds alike
 
 
 def reduced_axes(x: Array, axis: Axis) -> tuple[int, ...]:
@@ -64,6 +66,13 @@ def in_dtype(result: Array, dtype: Any) -> Array:
     return result if dtype is None or result.dtype == dtype else result.astype(dtype)
 
 
+def _reducer(ufunc: np.ufunc, longest: int) -> Callable[..., Array]:
+    def reduce(x: Array, axis: Axis, keepdims: bool, out: Array = None) -> Array:
+        return ufunc.reduce(by_columns(x, axis, longest), axis, None, out, keepdims)
+
+    return reduce
+
+
 def _sum_rule(grad: Array, out: Array, x: Array, axis: Axis, keepdims: bool) -> Array:
     return broadcast_to(with_axes_kept(grad, x, axis, keepdims), shape=x.shape)
 
@@ -73,7 +82,7 @@ def _mean(x: Array, axis: Axis, keepdims: bool) -> Array:
         return _mean(x.astype(np.float32), axis, keepdims).astype(np.float16)
     if x.dtype.kind != "f":
         x = x.astype(np.float64)
-    return x.sum(axis=axis, keepdims=keepdims) / count(x, axis)
+    return by_columns(x, axis, _IN_TURN).sum(axis=axis, keepdims=keepdims) / count(x, axis)
 
 
 def _mean_rule(grad: Array, out: Array, x: Array, axis: Axis, keepdims: bool) -> Array:
@@ -83,7 +92,7 @@ def _mean_rule(grad: Array, out: Array, x: Array, axis: Axis, keepdims: bool) ->
 def _extreme_rule(grad: Array, out: Array, x: Array, axis: Axis, keepdims: bool) -> Array:
     """The elements that tie for the extreme share its gradient evenly."""
     winners = ((x == with_axes_kept(out, x, axis, keepdims)) | (x != x)).astype(out.dtype)
-    return with_axes_kept(grad, x, axis, keepdims) * (winners / winners.sum(axis, keepdims=True))
+    return with_axes_kept(grad, x, axis, keepdims) / summed(winners, axis) * winners
 
 
 def _nan_extreme_rule(grad: Array, out: Array, x: Array, axis: Axis, keepdims: bool) -> Array:
@@ -94,9 +103,17 @@ def _nan_extreme_rule(grad: Array, out: Array, x: Array, axis: Axis, keepdims: b
 
 
 sum_op = declare(
-    "sum", np.add.reduce, _sum_rule, masking=routed, reduces=np.add, remedy=AXIS_REMEDY
+    "sum",
+    _reducer(np.add, _IN_TURN),
+    _sum_rule,
+    masking=routed,
+    reads="shapes",
+    reduces=np.add,
+    remedy=AXIS_REMEDY,
 )
-mean_op = declare("mean", _mean, _mean_rule, masking=routed, fused=True, remedy=AXIS_REMEDY)
+mean_op = declare(
+    "mean", _mean, _mean_rule, masking=routed, reads="shapes", fused=True, remedy=AXIS_REMEDY
+)
 
 
 @implements(np.sum)
@@ -125,7 +142,8 @@ def _mean_of(
 
 
 def _reduction(name: str, forward: Callable[..., Array], rule: Rule | None = None) -> Any:
-    ufunc = getattr(forward, "__self__", None)
+    if ufunc := getattr(forward, "__self__", None):
+        forward = _reducer(ufunc, 32)
     op = declare(name, forward, rule, masking=weighted, reduces=ufunc, remedy=AXIS_REMEDY)
 
     def reduce(a: Array, axis: Axis = None, out: None = None, keepdims: bool = False) -> Any:

@@ -14,7 +14,7 @@ from tinygrad_lite.ops.masking import routed, unchanged
 from tinygrad_lite.ops.registry import declare
 from tinygrad_lite.ops.views import view
 
-VIEW: dict[str, Any] = {"rearranges": True, "aliases": True}
+VIEW: dict[str, Any] = {"rearranges": True, "aliases": True, "reads": "shapes"}
 
 
 def as_shape(shape: Any) -> tuple[int, ...]:

@@ -6,10 +6,11 @@ from tinygrad_lite.core import Array
 from tinygrad_lite.ops.masking import along_axis
 from tinygrad_lite.ops.reductions import count
 from tinygrad_lite.ops.registry import declare
+from tinygrad_lite.ops.rows import summed
 
 
 def _mean(x: Array, axis: tuple[int, ...]) -> Array:
-    return x.sum(axis=axis, keepdims=True) / count(x, axis)
+    return summed(x, axis) / count(x, axis)
 
 
 def moments(x: Array, axis: tuple[int, ...]) -> tuple[Array, Array, Array]:

@@ -145,7 +145,7 @@ class Place:
             return memory.whole()
         # One slice of the joined array is quicker than many pieces, and pays for the joining.
         if self.step and self.cells.size >= max(64, memory.cells.size / 16):
-            return self.step(value_of(memory.whole())).node
+            return self.step(value_of(memory.whole())).node.shared()
         return memory.read(self.cells)
 
 

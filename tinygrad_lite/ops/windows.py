@@ -60,6 +60,7 @@ unfold = declare(
     "unfold",
     _unfold,
     lambda grad, out, x, fill, **geometry: fold(grad, shape=x.shape, **geometry),
+    reads="shapes",
     masking=picked,
 )
 fold: Primitive = declare(

@@ -138,7 +138,7 @@ def _replace(place: Place, result: Value) -> None:
     if not place.is_whole:
         return _write(place, ..., as_piece(result))
     with lock:
-        place.memory.replace(result.node)
+        place.memory.replace(result.node.shared())
         place.memory.note_write()
 
 

@@ -12,7 +12,7 @@ from tinygrad_lite.core.value import write_all
 from tinygrad_lite.nn.arguments import float_type, real, title
 from tinygrad_lite.nn.module import is_parameter
 from tinygrad_lite.nn.state import is_frozen_value, matched, warn_of_lacking
-from tinygrad_lite.optim.joining import keep_freed_memory, step_as_one
+from tinygrad_lite.optim.joining import step_as_one
 from tinygrad_lite.spellings import refusing
 
 _STATE_KEY = re.compile(r"state\.(\d+)\.(.*)")
@@ -32,7 +32,6 @@ class Optimizer:
         self.state = tuple(SimpleNamespace(**self.initial_state(p)) for p in self.params)
         if frozen := [at for at, param in enumerate(self.params) if is_frozen_value(param)]:
             self._frozen_at = frozenset(frozen)
-        keep_freed_memory()
 
     def initial_state(self, param: Value) -> dict[str, Array]:
         """What to remember about one parameter between steps: arrays and Python floats."""

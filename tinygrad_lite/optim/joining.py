@@ -1,6 +1,5 @@
-"""Two savings in a training step. Without this file only speed changes."""
+"""Updating many small parameters as one. Without this file only speed changes."""
 
-import functools
 from dataclasses import dataclass
 from itertools import accumulate, chain, repeat
 from operator import is_
@@ -94,13 +93,3 @@ def _spans(columns: list[Any]) -> Spans:
     if any(type(column[0]) is float and len(set(column)) > 1 for column in columns):
         return []  # a parameter that sat out a step has a count of its own
     return [(slice(*edges[at : at + 2]), array.shape) for at, array in enumerate(arrays)]
-
-
-@functools.cache
-def keep_freed_memory() -> None:
-    """Spare each step from fetching again, page by page, the memory that the last one freed.
-
-    glibc hands free memory back to the system beyond twice the largest block yet freed, up to
-    32 MiB. The block here is never touched, so it costs nothing, under any allocator.
-    """
-    np.empty(31 * 2**20, np.uint8)

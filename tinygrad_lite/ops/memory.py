@@ -1,0 +1,130 @@
+"""Holding less memory for large arrays. Without this file only memory and speed change.
+
+The record of a large result is a `Lean` Node. It keeps the arrays that its rules read until they
+have run, and no others. Whoever asks for one that is gone gets it computed again, and from then on
+it stays, so no graph is computed more than twice.
+"""
+
+from __future__ import annotations
+
+import weakref
+from operator import attrgetter
+from typing import Any, Self
+
+import numpy as np
+
+from tinygrad_lite.core import Array, Node, Value, current, implements, private_copy
+from tinygrad_lite.core.convert import snapshot
+
+# glibc hands free memory back to the system beyond twice the largest block yet freed, up to 32 MiB,
+# and each pass would fetch it again page by page. This block is never touched, so it costs nothing.
+np.empty(31 * 2**20, np.uint8)
+
+_copies: weakref.WeakValueDictionary[Any, Array] = weakref.WeakValueDictionary()
+
+
+@implements(snapshot)
+def _shared_copy(array: Array) -> Array:
+    """The copy that a graph already holds of this array, if nobody has written to it since."""
+    if array.itemsize > 8:  # a long double has padding, and no integer to compare it as
+        return private_copy(array)
+    place = array.ctypes.data, array.shape, array.strides, array.dtype
+    copy, bits = _copies.get(place), f"u{array.itemsize}"  # as numbers, −0 = 0 and NaN ≠ NaN
+    if copy is None or copy.item(0) != array.item(0) == array.item(0):  # a new batch, mostly
+        copy = None
+    if copy is None or not (copy.view(bits) == array.view(bits)).all():
+        copy = _copies[place] = private_copy(array)
+    return copy
+
+
+class Omitted:
+    """All that a rule may ask of an array whose numbers it does not read."""
+
+    __slots__ = ("dtype", "ndim", "shape", "size")
+
+    def __init__(self, like: Array) -> None:
+        self.shape, self.dtype, self.ndim, self.size = like.shape, like.dtype, like.ndim, like.size
+
+
+class Lean(Node):
+    """To every reader, a Node like any other."""
+
+    __slots__ = ("_args", "_handle", "_held", "_is_spent", "_is_whole", "_needed", "_out", "_spec")
+
+    def __init__(self, value: Value) -> None:
+        node, reads = value.node, value.node.op.reads
+        self.op, self.params, self.inputs = node.op, node.params, node.inputs
+        self.tracked_at, self.serial, self.tracked = node.tracked_at, node.serial, True
+        self.name = self.grad = self.loan = self.call = None
+        self._handle: Any = weakref.ref(value)  # which holds `out`. None if there are others too.
+        self._out, self._spec, self._args = weakref.ref(node.out), Omitted(node.out), node.args
+        self._held = None
+        self._needed = node.out if reads in ("all", "out") else None
+        self._is_spent = self._is_whole = False
+        if reads in ("shapes", "out") or (reads == "others" and len(self.tracked_at) == 1):
+            self._omit_args()
+
+    @property
+    def out(self) -> Array:
+        out = self._out()
+        return self._restore()[0] if out is None else out
+
+    @out.setter
+    def out(self, new: Array) -> None:
+        self._held, self._out = new, weakref.ref(new)
+
+    @property
+    def args(self) -> tuple[Array, ...]:
+        return self._args if self._is_whole else self._restore()[1]
+
+    @args.setter
+    def args(self, new: tuple[Array, ...]) -> None:
+        self._args = new
+
+    def shared(self) -> Self:
+        self._held, self._handle = self.out, None
+        return self
+
+    def is_unreadable(self) -> bool:
+        # `quick_pass` looks for NaN in the gradient of an operation that discards.
+        return self._handle is not None and self._handle() is None and not self.op.discards
+
+    def for_rules(self) -> tuple[Array, tuple[Array, ...]]:
+        out, args = self._needed, self._args
+        if self._is_spent or self._is_whole:
+            return self.out, self.args
+        self._is_spent, self._needed = True, None
+        self._omit_args()
+        return self._spec if out is None else out, (out,) if self.op.reads == "out" else args
+
+    def _omit_args(self) -> None:
+        pairs = zip(self.inputs, self._args, strict=True)
+        self._args = tuple([x._spec if type(x) is Lean else arg for x, arg in pairs])
+
+    def _omitted(self) -> list[Any]:
+        return [x for x, arg in zip(self.inputs, self._args, strict=True) if type(arg) is Omitted]
+
+    def _restore(self) -> tuple[Array, tuple[Array, ...]]:
+        """Compute again what this Node lacks, and whatever that takes, oldest first."""
+        outs: dict[Any, Array] = {self: self._out()}
+        pending = [self]
+        for node in pending:
+            for parent in node._omitted():
+                if parent not in outs:
+                    outs[parent] = parent._out()
+                    pending += [parent] * (outs[parent] is None)
+        for node in sorted(pending, key=attrgetter("serial")):
+            pairs = zip(node.inputs, node._args, strict=True)
+            node._args = tuple([outs[x] if type(arg) is Omitted else arg for x, arg in pairs])
+            if outs[node] is None:
+                with np.errstate(all="ignore"):  # it has warned once already
+                    outs[node] = node.op.forward(*node._args, **node.params)
+            node.out, node._is_whole = outs[node], True
+        return outs[self], self._args
+
+
+@implements(Node)
+def _lean_if_possible(value: Value) -> Node:
+    node, op = value.node, value.node.op
+    is_repeatable = not (op.custom or op.impure or op.severs) and current().plain
+    return Lean(value) if is_repeatable and len(node.args) == len(node.inputs) else node
