@@ -155,7 +155,7 @@ def test_the_seed_fixes_initial_weights():
 @pytest.mark.parametrize(
     ("call", "remedy"),
     [
-        (lambda: nn.ModuleList, "a plain list"),
+        (lambda: nn.ParameterList, "a plain list"),
         (lambda: nn.Softmax(dim=1), "axis="),
         (lambda: nn.Linear(1, 1).to("cpu"), "astype"),
         (lambda: optim.SGD([Value(1.0)]).param_groups, "optimizer.lr"),

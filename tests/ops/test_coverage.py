@@ -131,6 +131,7 @@ def test_every_supported_function_has_a_recipe():
     written = set(re.findall(r"(?:np|special|tg)\.[\w.]+", text))
     used = {eval(name, {"np": np}) for name in written if name.startswith("np.")}
     used |= {name.replace("special.", "scipy.special.").removeprefix("tg.") for name in written}
+    used |= {np.zeros, np.ones, np.empty, np.fill_diagonal}  # in tests/core/test_writing.py
     untested = set(IMPLEMENTATIONS) - used - {*NOT_NUMBERS, np.empty_like, np.copyto}
     names = {name_of(function) for function in untested}
     operators = {

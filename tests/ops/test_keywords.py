@@ -81,7 +81,8 @@ HIDDEN = {
     "reduce": {key: CHOICES[key] for key in ("axis", "dtype", "keepdims", "initial", "where")},
     "accumulate": {key: CHOICES[key] for key in ("axis", "dtype")},
 }
-UNLIKE = {np.einsum, np.empty_like, np.copyto, np.result_type, np.where}  # tested elsewhere
+# These are tested elsewhere.
+UNLIKE = {np.einsum, np.empty_like, np.copyto, np.fill_diagonal, np.result_type, np.where}
 FUNCTIONS = [
     function
     for function in IMPLEMENTATIONS

@@ -34,6 +34,7 @@ ALIKE = {
     "xarray first": lambda p: ((line * p - line) ** 2)[1],
     "xarray before a result": lambda p: ((square - p * square.T) ** 2)[0, 1],
     "xarray first in a ufunc": lambda p: np.subtract(square, p * square.T)[0, 1],
+    "xarray first, summed": lambda p: np.sum((line * p) ** 2) + ((line - p * line) ** 2).mean(),
     "xarray": lambda p: ((p * square - square) ** 2).sum(),
 }
 UNLIKE = {

@@ -17,6 +17,7 @@ from tinygrad_lite.core import Array, Node, Value, is_tracked
 from tinygrad_lite.core.graph import topological_order
 from tinygrad_lite.core.value import seed_for
 from tinygrad_lite.nn.module import Module
+from tinygrad_lite.ops.views import require_unchanged
 from tinygrad_lite.recording import Recording
 from tinygrad_lite.spellings import refuse_tensor
 
@@ -32,7 +33,7 @@ class Question:
                 f"{caller} shows a computation, so run the model first: "
                 f"tg.{caller}(loss_fn(model(X), y), names=model)"
             )
-        seed, root = seed_for(output, grad, caller), output
+        seed, root, self.result = seed_for(output, grad, caller), output, output
         if grad is not None:  # paths need one number to start from, so show the weighted sum
             with Recording(True):
                 weighted = output * Value(seed, "grad", requires_grad=False)
@@ -97,6 +98,7 @@ class Question:
                 f"{self.caller}: wrt is a tracked Value or its name, but got a {kind}. Wrap the "
                 "input in Value(...) before computing the output."
             )
+        require_unchanged(item, self.result, self.caller)
         # `W[1, 0]` is a new Value, which the output knows nothing of. It stands for an element.
         node, elements = item.node, list(range(item.size))
         while node not in self.inside and node.inputs and node.op.rearranges:

@@ -16,6 +16,7 @@ from tinygrad_lite.core.graph import backpropagate, topological_order
 from tinygrad_lite.core.masks import MaskedPass
 from tinygrad_lite.core.value import seed_for
 from tinygrad_lite.nn.module import Module
+from tinygrad_lite.ops.views import require_unchanged
 
 
 @dataclass
@@ -75,6 +76,8 @@ def compare_gradients(
     decimals  for work on paper, the number of decimals that each number was rounded to
     """
     seed = seed_for(output, grad, "compare_gradients")
+    for key in by_hand if isinstance(by_hand, dict) else ():
+        require_unchanged(key, output, "compare_gradients")
     order = topological_order(output.node)
     named = names.named_parameters() if isinstance(names, Module) else (names or {}).items()
     given = {name: value.node for name, value in named if isinstance(value, Value)}

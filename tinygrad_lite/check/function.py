@@ -27,6 +27,7 @@ from tinygrad_lite.journal import Journal
 from tinygrad_lite.nn.module import Module
 from tinygrad_lite.ops.arithmetic import cast
 from tinygrad_lite.ops.random import generator
+from tinygrad_lite.ops.views import Scope
 from tinygrad_lite.transforms import gradients
 
 
@@ -237,10 +238,14 @@ def _one_each(grads: Any, names: list[str]) -> list[Any]:
     return each
 
 
-class Sandbox(Journal):
+class Sandbox(Journal, Scope):
     """Computes in float64, and notes each older leaf that is touched, such as a running mean."""
 
     work = 0.0  # in operations on small arrays
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.since = self.start
 
     def read(self, owner: Any, attribute: str) -> Any:
         # `v.data *= 2` changes a leaf, and is seen only as a read.

@@ -123,8 +123,8 @@ class Guards:
             elif kind == "." and key in CLOCK and issubclass(cls, type):
                 self.note_word(key)
                 break
-            elif kind == "." and issubclass(cls, Value) and key == "name":
-                found = self.snapshot.hold_attribute(item.node, key, longer)
+            elif kind == "." and issubclass(cls, Value) and key in ("name", "label"):
+                found = self.snapshot.hold_attribute(item.node, "name", longer)
             elif kind == "." and not issubclass(cls, type) and key != "node":
                 found = self.snapshot.hold_attribute(item, key, longer)
             elif kind == "[]" and cls in (dict, list, tuple):
@@ -254,7 +254,7 @@ class Guards:
         self.open_class(kind, path, item)
         if issubclass(kind, Value):
             self.snapshot.values[item] = path
-            self.when(["name"], self.follow, item, [(".", "name")], path)
+            self.when(["name", "label"], self.follow, item, [(".", "name")], path)
         for name in fields_of(item) if is_record(item) else ():
             self.when([id(members.__code__)], self.hold_member, item, name, path)
         if not attributes and (issubclass(kind, Value) or attributes is None):

@@ -6,6 +6,7 @@ import numpy as np
 
 from tinygrad_lite.core.dispatch import FAMILIAR, IMPLEMENTATIONS, is_foreign
 from tinygrad_lite.core.operand import Operand
+from tinygrad_lite.spellings import refuse_unreal
 
 # A NumPy array or scalar, a Python number, or an Operand that stands in for one.
 Array = Any
@@ -32,6 +33,7 @@ def as_operand(data: Any, where: str) -> Array:
     except ValueError as error:
         raise ValueError(f"{where}: give rows of equal length. {error}") from None
     if array.dtype.kind not in "fiub":
+        refuse_unreal(where, data, array.dtype)
         raise TypeError(
             f"{where} takes real numbers, but got {type(data).__name__} with dtype {array.dtype}. "
             "Convert it first, for example with np.asarray(data, dtype=float)."

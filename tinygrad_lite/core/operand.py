@@ -387,4 +387,14 @@ class Operand:
         """This same Value, since every Value is real."""
         return self
 
+    @property
+    def real(self) -> Self:
+        """This same Value. xarray takes an object for an array only if it has this and `imag`."""
+        return self
+
+    @property
+    def imag(self) -> Value:
+        """Zeros, since every Value is real."""
+        return dispatch(np.where, False, self, 0)
+
     __abs__, conjugate = abs, conj

@@ -25,7 +25,7 @@ from tinygrad_lite.core.graph import (
 from tinygrad_lite.core.interpreters import current
 from tinygrad_lite.core.masks import MaskedPass, report_nan
 from tinygrad_lite.core.operand import Numbers, Operand
-from tinygrad_lite.spellings import refuse_keywords, refuse_tensor
+from tinygrad_lite.spellings import refuse_call, refuse_conversion, refuse_keywords, refuse_tensor
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike, NDArray
@@ -169,6 +169,7 @@ class Value(Operand):
     @property
     def size(self) -> int:
         """The number of elements."""
+        refuse_call("size", ".shape, or .shape[axis]")
         return self.node.out.size
 
     @property
@@ -212,6 +213,7 @@ class Value(Operand):
 
     def _implicit_exit(self, how: str) -> Any:
         if self.node.tracked:
+            refuse_conversion()
             raise TypeError(
                 f"{how} would cut a tracked Value from its graph. To keep the gradient, use "
                 "NumPy's functions (np.exp, not math.exp), join Values with tg.array or np.stack, "
@@ -233,7 +235,7 @@ class Value(Operand):
         return round(self._implicit_exit("round()"), digits)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
-        how = "np.array or np.asarray (which np.r_, scipy.stats and a DataFrame's @ also call)"
+        how = "np.array or np.asarray"
         return np.array(self._implicit_exit(how), dtype=dtype)
 
     def __bool__(self) -> bool:

@@ -16,7 +16,7 @@ from tinygrad_lite.core.graph import Node, next_serial
 from tinygrad_lite.core.value import is_trainable, write_all
 from tinygrad_lite.nn.arguments import float_type
 from tinygrad_lite.nn.state import matched
-from tinygrad_lite.spellings import refusing
+from tinygrad_lite.spellings import KEYWORDS, refuse_keywords, refusing
 
 _training: ContextVar[tuple[int, ...]] = ContextVar("tinygrad_lite_training", default=())
 Inputs = ParamSpec("Inputs")
@@ -71,6 +71,8 @@ class Module:
                 f"nn.{cls.__name__} is a class. Build it first, and then call it on the data: "
                 f"nn.{cls.__name__}(settings)(data)"
             )
+        if is_built_in and kwargs:
+            refuse_keywords(f"nn.{cls.__name__}", kwargs.keys() & KEYWORDS)
         return super().__new__(cls)
 
     def __init__(self) -> None:  # beside a __new__, object's own would ignore stray arguments

@@ -21,6 +21,7 @@ from tinygrad_lite.core.value import exit_guards, value_of
 from tinygrad_lite.ops.labels import labelled_like
 from tinygrad_lite.ops.views import Scope
 from tinygrad_lite.recording import Recording
+from tinygrad_lite.spellings import refuse_conversion
 from tinygrad_lite.trees import flatten, unflatten
 
 Argnums = int | tuple[int, ...]
@@ -105,6 +106,7 @@ class Call(Recording, Scope):
         behind = topological_order(node, since=self.start, seen=self._independent)
         if not self.nodes.isdisjoint(behind):
             self._independent.clear()
+            refuse_conversion()
             raise TypeError(
                 f"{self.caller}: the function takes numbers out of a Value that depends on its "
                 "argument (by .item(), .numpy(), .data, .backward(), a copy, a pickle or a "
