@@ -188,3 +188,9 @@ def test_a_file_on_standard_input_is_not_overwritten(tmp_path):
         run = subprocess.run(command, stdin=stdin, capture_output=True, text=True)
     assert run.returncode and "Traceback" not in run.stderr
     assert path.read_text() == "x = 2\ny = x * x\n"
+
+
+def test_the_version_is_the_packages(capsys):
+    with pytest.raises(SystemExit, match="0"):
+        main(["--version"])
+    assert capsys.readouterr().out == f"tinygrad-lite {tg.__version__}\n"

@@ -10,6 +10,7 @@ import pytest
 import tinygrad_lite as tg
 from tests.chain.test_formulas import evaluate
 from tinygrad_lite import Value, nn, optim
+from tinygrad_lite.cli import SAMPLE, main
 from tinygrad_lite.examples import apple
 
 OPERATIONS = [
@@ -226,6 +227,22 @@ def test_a_page_that_cannot_be_live_says_why(show, compute, reason):
     page = show(tg.draw(lambda: compute(x)))
     assert reason in page.inner_text("#help")
     assert page.is_hidden("footer")
+
+
+def test_one_weight_of_a_larger_network_gets_a_fixed_page():
+    model = nn.MLP([20, 30, 2])
+    picture = tg.draw(lambda: model(np.ones((8, 20))).sum(), "0.weight[0, 0]", names=model)
+    assert "more than 4,000 edges" in picture.html()
+
+
+@pytest.mark.parametrize("sample", ["apple.txt", "xor.txt", "softmax.txt"])
+def test_a_formula_file_gives_a_live_page(browser, tmp_path, sample):
+    assert main(["explain", str(SAMPLE.with_name(sample)), "-o", str(tmp_path / "page.html")]) == 0
+    page = browser.new_page()
+    page.goto((tmp_path / "page.html").as_uri())
+    page.click("#update")
+    before, after = page.evaluate("losses")
+    assert after < before
 
 
 def test_a_finished_graph_says_how_to_make_it_live(show, two_two_two):

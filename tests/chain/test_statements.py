@@ -151,7 +151,7 @@ def test_a_tensor_rule_typed_into_numpy_gives_the_gradient(compute, inputs):
 
 def test_the_rules_of_random_programs_give_their_gradients():
     checked = []
-    for seed in range(400):
+    for seed in range(600):
         program = random_program(seed, steps=1 + seed % 2)
         if not program.uses_float32:
             last = lambda *leaves, program=program: program.steps(*leaves)[-1] * 1  # noqa: E731

@@ -79,6 +79,7 @@ def test_the_lectures_trained_parameters_fit():
 def test_the_command_prints_each_stage_and_draws_the_readmes_picture(tmp_path, capsys):
     apple.main(tmp_path / "apple.svg")
     printed = capsys.readouterr().out
+    assert printed.startswith("A network with two hidden units")
     assert "x = (rainfall − 85.6) / 33.97" in printed
     assert "∂L/∂w₁ = ∂L/∂ŷ · ∂ŷ/∂a₁ · ∂a₁/∂w₁ = 0.4488 × (−0.15) × (−0.124) ≈ 0.00835" in printed
     assert "∂L/∂x = 0.012363 − 0.0115379 = 0.0008251" in printed
@@ -92,5 +93,5 @@ def test_the_command_prints_each_stage_and_draws_the_readmes_picture(tmp_path, c
 
     drawn = text_of(tmp_path / "apple.svg")
     assert "∂L/∂w₁ = 0.00835" in drawn
-    stale = "docs/apple.svg is out of date: run `tinygrad-lite apple -o docs/apple.svg`"
+    stale = "docs/apple.svg is out of date: run `python docs/pictures.py`"
     assert text_of(Path(__file__).parents[2] / "docs" / "apple.svg") == drawn, stale

@@ -15,6 +15,7 @@ from tinygrad_lite.chain import terms
 from tinygrad_lite.chain.entries import Entries
 from tinygrad_lite.chain.formulas import Formulas
 from tinygrad_lite.chain.graph import Graph, Vertex
+from tinygrad_lite.chain.live import MOST_NUMBERS, Fixed
 from tinygrad_lite.chain.naming import Names, indexed
 from tinygrad_lite.chain.symbols import Symbol
 from tinygrad_lite.chain.wiring import Wiring
@@ -109,6 +110,8 @@ class Elements:
 
     def _count(self, edges: int, work: int = 0) -> None:
         self.edges, self.work = self.edges + edges, self.work + work
+        if self.tensors.is_live and self.edges > MOST_NUMBERS:
+            raise Fixed(f"element by element, its graph has more than {MOST_NUMBERS:,} edges.")
         if self.edges > MOST_EDGES or self.work > MOST_WORK:
             raise ValueError(
                 f"{self.caller}: element by element, this graph is past the limit of "

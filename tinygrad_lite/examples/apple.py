@@ -19,7 +19,11 @@ START = {"w₁": 0.76, "b₁": -0.23, "w₂": 0.83, "b₂": 0.92, "w₃": -0.15,
 
 DIGITS = 4
 STEP_RATE = 1.0  # far too large, but it makes the arithmetic easy to follow
-TRAINING_RATE, TRAINING_STEPS = 0.05, 500
+TRAINING_RATE, TRAINING_STEPS = 0.2, 3000
+OPENING = """\
+A network with two hidden units learns the yield of apples from the rainfall. We work out the
+gradient on one sample by the chain rule, check it by finite differences, take one step of gradient
+descent, and then repeat that step to train on all five samples."""
 
 number = Notation(DIGITS).number
 
@@ -53,6 +57,7 @@ def main(output: Path) -> None:
     """Print the worked example, and write its diagram to `output`."""
     parameters, (x, y) = initial_parameters(), first_sample()
     loss = squared_error(parameters, x, y)
+    print(OPENING)
     show_data()
     section("2. The chain rule on the first sample")
     print(tg.explain(loss, wrt=[*parameters, x], digits=DIGITS))
@@ -66,7 +71,7 @@ def main(output: Path) -> None:
 
 
 def show_data() -> None:
-    section("1. Apple yield from rainfall", first=True)
+    section("1. Apple yield from rainfall")
     columns = RAINFALL, YIELD, standardised(RAINFALL), standardised(YIELD)
     table(["rainfall", "yield", "x", "y"], zip(*columns, strict=True))
     print()
@@ -104,9 +109,11 @@ def show_update(parameters: list[Value], x: Value, y: Value) -> None:
 
 
 def show_training(parameters: list[Value]) -> None:
-    section(f"5. Training on all five rows: {TRAINING_STEPS} steps of Adam at {TRAINING_RATE}")
+    section(
+        f"5. Training on all five rows: {TRAINING_STEPS} such steps at the rate {TRAINING_RATE}"
+    )
     x, y = standardised(RAINFALL), standardised(YIELD)
-    optimizer = optim.Adam(parameters, lr=TRAINING_RATE)
+    optimizer = optim.SGD(parameters, lr=TRAINING_RATE)
     before = squared_error(parameters, x, y).mean().item()
     for _ in range(TRAINING_STEPS):
         optimizer.zero_grad()
@@ -119,8 +126,8 @@ def show_training(parameters: list[Value]) -> None:
     print(f"  The mean squared error goes from {number(before)} to {number(after)}.")
 
 
-def section(title: str, first: bool = False) -> None:
-    print(("" if first else "\n\n") + f"{title}\n{'=' * len(title)}\n")
+def section(title: str) -> None:
+    print(f"\n\n{title}\n{'=' * len(title)}\n")
 
 
 def table(headings: list[str], rows: Any, digits: int = DIGITS) -> None:

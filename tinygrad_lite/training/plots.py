@@ -20,7 +20,7 @@ def axes(ax: Any) -> Any:
     try:
         from matplotlib import pyplot
     except ImportError as error:
-        raise ImportError("plots need Matplotlib: pip install 'tinygrad-lite[plot]'") from error
+        raise ImportError("plots need Matplotlib: pip install matplotlib") from error
     return pyplot.subplots(figsize=(5, 3.75), layout="constrained")[1]
 
 
