@@ -37,7 +37,7 @@ def main():
             replaced("ops.activations._at_least", np.maximum),
             ("relu of a scalar", scalars[0].relu),
         ),
-        "_product": (replaced("ops.products._product", np.matmul), small),
+        "product": (replaced("ops.products.product", np.matmul), small),
         "_bias_rule": (
             mock.patch.object(linear, "rules", (*linear.rules[:2], lambda grad, *_: grad)),
             small,

@@ -76,6 +76,18 @@ def _draw_fold(rng):
     return [numbers(rng, windows.shape)], {"shape": shape, **geometry}
 
 
+def _convolve(weight, x, **geometry):
+    windows = _unfold(x, fill=0, **geometry)
+    return weight @ windows.reshape(weight.shape[1], -1)
+
+
+@case("convolve_images", _convolve)
+def _draw_convolve(rng):
+    geometry = _geometry(rng)
+    weight = numbers(rng, (2, 2 * np.prod(geometry["kernel"])))
+    return [weight, numbers(rng, (2, 2, 3, 2))], geometry
+
+
 @case("window_max", lambda windows, inside: windows.max(1))
 def _draw_window_max(rng):
     return [rng.permutation(24).reshape(2, 3, 2, 1, 2) / 10, np.True_], {}

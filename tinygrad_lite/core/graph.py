@@ -115,15 +115,21 @@ def nodes_between(sources: Iterable[Node], output: Node) -> list[Node]:
 
 def send_back(node: Node, grad: Array, totals: Totals, positions: Sequence[int]) -> None:
     """The chain rule at one Node: add to the total of each of these inputs its share of `grad`."""
-    op, (out, args) = node.op, node.for_rules()
-    shares = op.rules[0](grad, out, *args, **node.params) if op.variadic else None
+    op, params = node.op, node.params
+    if type(node) is Node:
+        out, args = node.out, node.args
+    else:
+        out, args = node.for_rules()
+    shares = op.rules[0](grad, out, *args, **params) if op.variadic else None
     for position in positions:
         if shares:
             share = shares[position]
-        elif len(args) == 2 and not node.params:  # the same as below, but quicker
+        elif params:
+            share = op.rules[position](grad, out, *args, **params)
+        elif len(args) == 2:  # the same as below, but quicker
             share = op.rules[position](grad, out, args[0], args[1])
         else:
-            share = op.rules[position](grad, out, *args, **node.params)
+            share = op.rules[position](grad, out, *args)
         if not type(share) is type(args[position]) is SCALAR:
             share = conform(share, args[position])
         parent = node.inputs[position]
@@ -184,7 +190,7 @@ def dense(share: Any) -> Array:
 
 def conform(share: Any, arg: Array) -> Any:
     """Give an input's share the shape and dtype of that input, so that no rule has to."""
-    if isinstance(share, Deferred):
+    if type(share) is not np.ndarray and isinstance(share, Deferred):
         return share
     if share.shape != arg.shape:
         share = unbroadcast(share, arg.shape)

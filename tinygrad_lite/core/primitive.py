@@ -121,22 +121,24 @@ class Primitive:
 
         It is the one shortcut in the engine: scalar models spend their time here.
         """
-        interpreter = current()
-        left = a.node if isinstance(a, Value) else None
-        right = b.node if isinstance(b, Value) else None
-        if (
-            (left.tracked and not left.loan if left else isinstance(a, _NUMBERS))
-            and (right.tracked and not right.loan if right else isinstance(b, _NUMBERS))
-            and interpreter.plain
-            and interpreter.recording
-        ):
-            a, b = left.out if left else a, right.out if right else b
-            tracked_at = (1,) if not left else (0,) if not right else (0, 1)
-            try:
-                return record(self.forward(a, b), self, (left, right), tracked_at, (a, b))
-            except ValueError as error:
-                raise self._restated(error, [a, b]) from None
-        return self(a, b)
+        left = right = None
+        if isinstance(a, Value):
+            left = a.node
+            x, is_usual = left.out, left.tracked and left.loan is None
+        else:
+            x, is_usual = a, isinstance(a, _NUMBERS)
+        if isinstance(b, Value):
+            right = b.node
+            y, is_usual = right.out, is_usual and right.tracked and right.loan is None
+        else:
+            y, is_usual = b, is_usual and left is not None and isinstance(b, _NUMBERS)
+        if not (is_usual and (interpreter := current()).plain and interpreter.recording):
+            return self(a, b)
+        tracked_at = (1,) if left is None else (0,) if right is None else (0, 1)
+        try:
+            return record(self.forward(x, y), self, (left, right), tracked_at, (x, y))
+        except ValueError as error:
+            raise self._restated(error, [x, y]) from None
 
     def _restated(self, error: Exception, args: list[Array]) -> Exception:
         shown = " and ".join(f"{np.result_type(arg)} {np.shape(arg)}" for arg in args[:4])

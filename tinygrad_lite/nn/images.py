@@ -11,7 +11,9 @@ from tinygrad_lite.core import Array, Value
 from tinygrad_lite.nn.arguments import float_type, floats, title, whole
 from tinygrad_lite.nn.layers import weight_and_bias
 from tinygrad_lite.nn.module import Module
+from tinygrad_lite.ops.convolution import BAND, as_columns, convolve, positions
 from tinygrad_lite.ops.products import filtered
+from tinygrad_lite.ops.shapes import reshape, transpose
 from tinygrad_lite.ops.windows import Padding, Pair, unfold, window_max
 
 Size = int | Sequence[int]
@@ -23,7 +25,6 @@ class _Sliding(Module):
     kernel_size: Pair
     stride: Pair
     padding: Pair | str
-    _fill = 0.0  # what the padding holds
 
     def _pair(self, name: str, size: Size, least: int = 1) -> Pair:
         both = size if isinstance(size, Sequence) and len(size) == 2 else (size, size)
@@ -39,8 +40,8 @@ class _Sliding(Module):
     def extra_repr(self) -> str:
         return re.sub(r"\((\d+), \1\)", r"\1", super().extra_repr())  # (5, 5) as 5
 
-    def _combine(self, windows: Array, size: Pair) -> Array:
-        """From (channels, places, rows, columns, samples) to (channels, rows, columns, samples)."""
+    def _slide(self, x: Array, **geometry: Any) -> Array:
+        """From images to (channels, rows, columns, samples)."""
         raise NotImplementedError
 
     def forward(self, x: Any) -> Value:
@@ -51,14 +52,9 @@ class _Sliding(Module):
                 f"{title(self)} needs shape (samples, channels, height, width), with images of at "
                 f"least {least}, but got {x.shape}. Reshape the input, or add padding."
             )
-        windows = unfold(
-            x if x.ndim == 4 else x[None],
-            kernel=self.kernel_size,
-            stride=self.stride,
-            padding=margins,
-            fill=self._fill,
-        )
-        images = self._combine(windows, x.shape[-2:]).transpose(3, 0, 1, 2)
+        batch = x if x.ndim == 4 else x[None]
+        out = self._slide(batch, kernel=self.kernel_size, stride=self.stride, padding=margins)
+        images = transpose(out, axes=(3, 0, 1, 2))
         return images if x.ndim == 4 else images[0]
 
 
@@ -105,13 +101,15 @@ class Conv2d(_Sliding):
         # The graph copies plain arrays. Better the images now than their many windows later.
         return super().forward(x if isinstance(x, Value) else Value(x, requires_grad=False))
 
-    def _combine(self, windows: Array, size: Pair) -> Array:
-        channels, places, *positions = windows.shape
-        columns = windows.reshape(channels * places, math.prod(positions))
-        out = filtered(self.weight.reshape(self.out_channels, -1), columns)
+    def _slide(self, x: Array, **geometry: Any) -> Array:
+        weight, shape = self.weight.reshape(self.out_channels, -1), positions(x.shape, **geometry)
+        if weight.shape[1] * math.prod(shape) > 2 * BAND:  # fewer windows are quicker kept
+            out = convolve(weight, x, **geometry)
+        else:
+            out = filtered(weight, as_columns(x, **geometry))
         if self.bias is not None:
             out = out + self.bias.reshape(-1, 1)
-        return out.reshape(self.out_channels, *positions)
+        return reshape(out, shape=(self.out_channels, *shape))
 
 
 class _Pool(_Sliding):
@@ -129,17 +127,16 @@ class _Pool(_Sliding):
 class MaxPool2d(_Pool):
     """The largest pixel of each window. Of several that tie, the first gets the gradient."""
 
-    _fill = -math.inf
-
-    def _combine(self, windows: Array, size: Pair) -> Array:
+    def _slide(self, x: Array, **geometry: Any) -> Array:
+        windows = unfold(x, fill=-math.inf, **geometry)
         if self.padding == (0, 0):
             return window_max(windows, True)
-        geometry = {"kernel": self.kernel_size, "stride": self.stride, "padding": self._margins()}
-        return window_max(windows, unfold(np.ones((1, 1, *size), bool), fill=False, **geometry))
+        inside = unfold(np.ones((1, 1, *x.shape[2:]), bool), fill=False, **geometry)
+        return window_max(windows, inside)
 
 
 class AvgPool2d(_Pool):
     """The mean of each window, counting its padding as zeros."""
 
-    def _combine(self, windows: Array, size: Pair) -> Array:
-        return windows.mean(axis=1)
+    def _slide(self, x: Array, **geometry: Any) -> Array:
+        return unfold(x, fill=0.0, **geometry).mean(axis=1)

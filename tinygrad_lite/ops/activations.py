@@ -47,11 +47,15 @@ _activation = functools.partial(declare, elementwise=True, fused=True)
 _row_wise = functools.partial(declare, masking=along_axis, fused=True, remedy=AXIS_REMEDY)
 
 
+def _is_large(x: Array) -> bool:
+    return type(x) is np.ndarray and x.size > 4096
+
+
 def _at_least(x: Array, floor: Array) -> Array:
     """`np.maximum`, which is slow on one number, and on many beside a single `floor`."""
     if type(x) is np.float64:
         return np.float64(floor) if x < floor else x
-    if type(x) is np.ndarray and x.size > 4096:
+    if _is_large(x):
         return x.clip(floor, np.inf)
     return np.maximum(x, floor)
 
@@ -62,13 +66,24 @@ def _largest(dtype: Any, sign: int) -> Any:
 
 
 def _sigmoid(x: Array) -> Array:
+    if _is_large(x) and x.itemsize > 2 and x.min() > -80:  # in half the passes, with no overflow
+        return 1 / (1 + np.exp(-x))
     small = np.exp(-abs(x))  # 1/(1 + e⁻ˣ) on the right, eˣ/(1 + eˣ) on the left
     if type(x) is np.float64:
         return (1 if x >= 0 else small) / (1 + small)
     return np.maximum(small, x >= 0) / (1 + small)
 
 
+def _leaky(x: Array, slope: Array) -> Array:
+    if type(slope) is float and 0 < slope < 1:
+        return np.maximum(x, slope * x)
+    # Adding the two sides is several times as fast as choosing between them with `np.where`.
+    return _at_least(x, 0) - slope * _at_least(-x, 0)
+
+
 def _leaky_rule(grad: Array, out: Array, x: Array, slope: Array) -> Array:
+    if _is_large(x) and type(slope) is float and 0 < slope < 1:
+        return grad * np.maximum(x > 0, x.dtype.type(slope))
     return grad * ((x > 0).astype(x.dtype) + slope * (x <= 0).astype(x.dtype))
 
 
@@ -91,10 +106,9 @@ relu_op = _activation(
     masking=weighted,
     reads="out",
 )
-# Adding the two sides is several times as fast as choosing between them with `np.where`.
 leaky_relu_op = _activation(
     "leaky_relu",
-    lambda x, slope: _at_least(x, 0) - slope * _at_least(-x, 0),
+    _leaky,
     _leaky_rule,
     lambda grad, out, x, slope: -grad * relu_op(-x),
     masking=_leaky_masking,
@@ -112,16 +126,21 @@ def _silu_rule(grad: Array, out: Array, x: Array) -> Array:
     return grad * (gate + bounded(x) * (gate * (1 - gate)))
 
 
+def _gelu(x: Array) -> Array:
+    gate = normal_cdf(x)
+    out = _at_least(x, _largest(x.dtype, -1)) * gate
+    return (out, gate) if _is_large(x) else out  # a residual: Φ takes most of the time
+
+
+def _gelu_rule(grad: Array, out: Array, x: Array, *saved: Array) -> Array:
+    return grad * ((saved[1] if saved else normal_cdf(x)) + bounded(x) * normal_pdf(x))
+
+
 # As plain products, these two would be ∞·0 at an infinite input.
 silu_op = _activation(
     "silu", lambda x: _at_least(x, _largest(x.dtype, -1)) * _sigmoid(x), _silu_rule, reads="inputs"
 )
-gelu_op = _activation(
-    "gelu",
-    lambda x: _at_least(x, _largest(x.dtype, -1)) * normal_cdf(x),
-    lambda grad, out, x: grad * (normal_cdf(x) + bounded(x) * normal_pdf(x)),
-    reads="inputs",
-)
+gelu_op = _activation("gelu", _gelu, _gelu_rule)
 
 
 @_public

@@ -81,6 +81,11 @@ def index(x: Array, key: Any) -> Any:
     return getitem(x, *arrays, template=template)
 
 
+def sliced(a: Array, key: Template) -> Array:
+    """`a[key]` inside a composed function, where nobody writes and so no view is kept track of."""
+    return getitem(a, template=key)
+
+
 def are_traced(arrays: list[Array]) -> bool:
     """Under `jit`, the numbers of an index may not be known."""
     return not current().concrete and any(isinstance(unwrapped(x), Operand) for x in arrays)
@@ -127,12 +132,14 @@ def _scatter(
 ) -> Array:
     total = np.zeros(shape, dtype)
     remaining = iter(operands)
-    for template in templates:
+    for count, template in enumerate(templates):
         grad, key = next(remaining), fill(template, remaining)
         if any(type(part) is np.ndarray and part.dtype != bool for part in key):
             _add_at(total, key, grad)  # `+=` would count a repeated index only once
-        else:
+        elif count:
             total[key] += grad
+        else:
+            total[key] = grad
     return total
 
 

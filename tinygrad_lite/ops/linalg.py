@@ -107,7 +107,7 @@ def _inv_lower(a: Array) -> Array:
     """By halves, in an eighth of the work of `inv`. The recursion is log₂ n deep."""
     if a.shape[-1] <= 32:
         # Rows are swapped by size, which only in an upper triangle leaves its zeros as they are.
-        return np.linalg.inv(np.tril(a).mT).mT
+        return np.linalg.inv(a.mT).mT
     half, inverse = a.shape[-1] // 2, np.zeros_like(a)
     first = inverse[..., :half, :half] = _inv_lower(a[..., :half, :half])
     last = inverse[..., half:, half:] = _inv_lower(a[..., half:, half:])
@@ -117,7 +117,10 @@ def _inv_lower(a: Array) -> Array:
 
 # The inverse of the lower triangle, for which NumPy has no function.
 inv_lower = on_matrices(
-    "inv_lower", _inv_lower, lambda grad, out, a: np.tril(-out.mT @ grad @ out.mT), symbol="inv"
+    "inv_lower",
+    lambda a: _inv_lower(np.tril(a)),
+    lambda grad, out, a: np.tril(-out.mT @ grad @ out.mT),
+    symbol="inv",
 )
 
 

@@ -21,7 +21,7 @@ def _rows(x: Array) -> Array:
     return x if x.ndim == 2 else x.reshape(math.prod(x.shape[:-1]), x.shape[-1])
 
 
-def _product(a: Array, b: Array) -> Array:
+def product(a: Array, b: Array) -> Array:
     """`a @ b` for a matrix b, by whichever call is quickest."""
     if type(a) is not np.ndarray or type(b) is not np.ndarray:
         return a @ b
@@ -40,7 +40,7 @@ def _matmul_left_rule(grad: Array, out: Array, a: Array, b: Array) -> Array:
         return grad * b if a.ndim == 1 else grad[..., None] * b
     if a.ndim == 1 and b.ndim > 2:
         return (b @ grad[..., None])[..., 0]
-    return _product(grad, b.T) if b.ndim == 2 else grad @ b.swapaxes(-1, -2)
+    return product(grad, b.T) if b.ndim == 2 else grad @ b.swapaxes(-1, -2)
 
 
 def _matmul_right_rule(grad: Array, out: Array, a: Array, b: Array) -> Array:
@@ -49,7 +49,7 @@ def _matmul_right_rule(grad: Array, out: Array, a: Array, b: Array) -> Array:
     if b.ndim == 1:
         return (grad if a.ndim == 2 else grad.reshape(grad.size)) @ _rows(a)
     if b.ndim == 2:
-        return _product(_rows(a).T, _rows(grad))  # not one product per batch, and then their sum
+        return product(_rows(a).T, _rows(grad))  # not one product per batch, and then their sum
     return a.swapaxes(-1, -2) @ grad
 
 
@@ -134,9 +134,9 @@ def _linear_masking(rule: Rule, grad: Array, used: Array, node: Node, at: int) -
 # A layer's `h @ weight.T + bias` for a matrix h, as one node in place of three.
 linear = declare(
     "linear",
-    lambda h, weight, bias: _product(h, weight.T) + bias,
-    lambda grad, out, h, weight, bias: _product(grad, weight),
-    lambda grad, out, h, weight, bias: _product(grad.T, h),
+    lambda h, weight, bias: product(h, weight.T) + bias,
+    lambda grad, out, h, weight, bias: product(grad, weight),
+    lambda grad, out, h, weight, bias: product(grad.T, h),
     _bias_rule,
     masking=_linear_masking,
     reads="others",
@@ -161,8 +161,8 @@ def _tensordot(a: Array, b: Array, axes: Any = 2) -> Any:
     a = transposed(a, [*[at for at in range(a.ndim) if at not in of_a], *of_a])
     b = transposed(b, [*of_b, *[at for at in range(b.ndim) if at not in of_b]])
     rows, columns, k = a.shape[: a.ndim - len(of_a)], b.shape[len(of_b) :], math.prod(lengths)
-    product = matmul(reshaped(a, (math.prod(rows), k)), reshaped(b, (k, math.prod(columns))))
-    return reshaped(product, rows + columns)
+    flat = matmul(reshaped(a, (math.prod(rows), k)), reshaped(b, (k, math.prod(columns))))
+    return reshaped(flat, rows + columns)
 
 
 @implements(np.dot)

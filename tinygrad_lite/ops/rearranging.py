@@ -7,11 +7,13 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from tinygrad_lite.core import Array, as_operand, implements
-from tinygrad_lite.ops.indexing import ARRAY, index, scatter
+from tinygrad_lite.ops.indexing import ARRAY, index, scatter, sliced
 from tinygrad_lite.ops.shapes import (
     along,
     as_shape,
+    broadcast_to,
     flat_if_no_axis,
+    flattened,
     hollow,
     paired_lengths,
     reshaped,
@@ -80,10 +82,10 @@ def _rot90(m: Array, k: int = 1, axes: Any = (0, 1)) -> Any:
 @implements(np.roll)
 def _roll(a: Array, shift: Any, axis: Any = None) -> Any:
     if axis is None:
-        return _roll(a.ravel(), shift, 0).reshape(a.shape)
+        return reshaped(_roll(flattened(a), shift, 0), a.shape)
     for distance, at in np.broadcast(shift, axis):
         cut = -operator.index(distance) % max(a.shape[at], 1)
-        head, tail = np.split(a, [cut], at)
+        head, tail = (sliced(a, along(at, a.ndim, part)) for part in (slice(cut), slice(cut, None)))
         a = np.concatenate([tail, head], at)
     return a
 
@@ -92,9 +94,9 @@ def _roll(a: Array, shift: Any, axis: Any = None) -> Any:
 def _tile(A: Array, reps: Any) -> Any:
     A = as_operand(A, "tile")
     pairs = paired_lengths(as_shape(reps), A.shape)
-    spaced = A.reshape([n for _, length in pairs for n in (1, length)])
-    copies = np.broadcast_to(spaced, [n for pair in pairs for n in pair])
-    return copies.reshape([count * length for count, length in pairs])
+    spaced = reshaped(A, tuple([n for _, length in pairs for n in (1, length)]))
+    copies = broadcast_to(spaced, shape=sum(pairs, ()))
+    return reshaped(copies, tuple([count * length for count, length in pairs]))
 
 
 @implements(np.repeat)

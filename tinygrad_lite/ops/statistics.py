@@ -7,7 +7,7 @@ import numpy as np
 
 from tinygrad_lite.core import Array, Axis, as_operand, implements, unwrapped
 from tinygrad_lite.ops.arithmetic import as_float
-from tinygrad_lite.ops.indexing import index
+from tinygrad_lite.ops.indexing import index, sliced
 from tinygrad_lite.ops.logic import require, unknown
 from tinygrad_lite.ops.norms import euclidean
 from tinygrad_lite.ops.reductions import count, float_only, over_last_axis, prepared, reduced_axes
@@ -38,7 +38,7 @@ def _std(
     a = as_float(prepared(a, float_only(dtype, "std"), out), "std")
     axes = reduced_axes(a, axis)
     # The mean of equal numbers may round to another number. Measured from the first, it is just 0.
-    first = a[tuple(slice(1 if at in axes else None) for at in range(a.ndim))]
+    first = sliced(a, tuple(slice(1 if at in axes else None) for at in range(a.ndim)))
     deviations, freedom = _deviations(a - first, axis, ddof)
     if not freedom:
         return euclidean(deviations, axis=axis, keepdims=keepdims) / 0.0
@@ -71,7 +71,7 @@ def _average(
 
 def _unless_nan(result: Array, ordered: Array) -> Array:
     """Sorting puts NaN last, where a quantile would overlook it."""
-    last = ordered[..., -1]
+    last = sliced(ordered, (..., -1))
     return np.where(last != last, last, result)
 
 
@@ -82,7 +82,8 @@ def _median(
 ) -> Any:  # fmt: skip
     def middle(rows: Array) -> Array:
         ordered, n = sort(rows), rows.shape[-1]
-        return _unless_nan(ordered[..., (n - 1) // 2 : n // 2 + 1].mean(-1), ordered)
+        centre = sliced(ordered, (..., slice((n - 1) // 2, n // 2 + 1)))
+        return _unless_nan(centre.mean(-1), ordered)
 
     return over_last_axis(middle, prepared(a, None, out), axis, keepdims)
 

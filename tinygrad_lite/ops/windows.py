@@ -17,7 +17,7 @@ Pair = tuple[int, int]
 Padding = tuple[Pair, Pair]  # (above, below), (left, right)
 
 
-def _canvas(shape: tuple[int, ...], padding: Padding, fill: float, dtype: Any) -> tuple[Any, Any]:
+def canvas(shape: tuple[int, ...], padding: Padding, fill: float, dtype: Any) -> tuple[Any, Any]:
     """A padded array with the samples last, and the view of its middle as images."""
     (samples, channels, height, width), ((above, below), (left, right)) = shape, padding
     padded = np.full((channels, above + height + below, left + width + right, samples), fill, dtype)
@@ -33,24 +33,33 @@ def _places(padded: Array, kernel: Pair, stride: Pair) -> list[Array]:
     ]
 
 
-def _unfold(x: Array, kernel: Pair, stride: Pair, padding: Padding, fill: float) -> Array:
+def pad(x: Array, padding: Padding, fill: float) -> Array:
+    """The padded images, with the samples last."""
     padded = x.transpose(1, 2, 3, 0)
     if any(map(any, padding)) or not padded.flags.c_contiguous:
-        padded, middle = _canvas(x.shape, padding, fill, x.dtype)
+        padded, middle = canvas(x.shape, padding, fill, x.dtype)
         middle[...] = x
+    return padded
+
+
+def windows_of(padded: Array, kernel: Pair, stride: Pair) -> Array:
     places = _places(padded, kernel, stride)
-    windows = np.empty((len(padded), len(places), *places[0].shape[1:]), x.dtype)
+    windows = np.empty((len(padded), len(places), *places[0].shape[1:]), padded.dtype)
     for place, pixels in enumerate(places):
         windows[:, place] = pixels
     return windows
 
 
+def add_windows(padded: Array, windows: Array, kernel: Pair, stride: Pair) -> None:
+    for place, pixels in enumerate(_places(padded, kernel, stride)):
+        pixels += windows[:, place]
+
+
 def _fold(
     windows: Array, shape: tuple[int, ...], kernel: Pair, stride: Pair, padding: Padding
 ) -> Array:
-    padded, middle = _canvas(shape, padding, 0, windows.dtype)
-    for place, pixels in enumerate(_places(padded, kernel, stride)):
-        pixels += windows[:, place]
+    padded, middle = canvas(shape, padding, 0, windows.dtype)
+    add_windows(padded, windows, kernel, stride)
     return middle
 
 
@@ -58,7 +67,7 @@ def _fold(
 # again. So each is the other's derivative.
 unfold = declare(
     "unfold",
-    _unfold,
+    lambda x, kernel, stride, padding, fill: windows_of(pad(x, padding, fill), kernel, stride),
     lambda grad, out, x, fill, **geometry: fold(grad, shape=x.shape, **geometry),
     reads="shapes",
     masking=picked,
