@@ -225,7 +225,7 @@ def _logsumexp_rule(
     grad = with_axes_kept(grad, x, axis, keepdims)
     if saved:
         _, powers, total = saved
-        return np.multiply(powers, grad / total, order="C")
+        return powers * (grad / total)
     return softmax_op(np.minimum(x, _largest(x.dtype, 1)), axis=axis) * grad
 
 

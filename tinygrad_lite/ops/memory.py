@@ -7,6 +7,8 @@ it stays, so no graph is computed more than twice.
 
 from __future__ import annotations
 
+import contextvars
+import threading
 import weakref
 from operator import attrgetter
 from typing import Any, Self
@@ -21,6 +23,7 @@ from tinygrad_lite.core.convert import snapshot
 np.empty(31 * 2**20, np.uint8)
 
 _copies: weakref.WeakValueDictionary[Any, Array] = weakref.WeakValueDictionary()
+_lock = threading.RLock()  # passes in several threads may share a Node
 
 
 @implements(snapshot)
@@ -29,11 +32,11 @@ def _shared_copy(array: Array) -> Array:
     if array.itemsize > 8:  # a long double has padding, and no integer to compare it as
         return private_copy(array)
     place = array.ctypes.data, array.shape, array.strides, array.dtype
-    copy, bits = _copies.get(place), f"u{array.itemsize}"  # as numbers, −0 = 0 and NaN ≠ NaN
-    if copy is None or copy.item(0) != array.item(0) == array.item(0):  # a new batch, mostly
-        copy = None
-    if copy is None or not (copy.view(bits) == array.view(bits)).all():
-        copy = _copies[place] = private_copy(array)
+    if (copy := _copies.get(place)) is not None:
+        old, new = (x.view(f"u{x.itemsize}") for x in (copy, array))  # as floats, −0 would equal 0
+        if old.item(0) == new.item(0) and (old == new).all():
+            return copy
+    copy = _copies[place] = private_copy(array)
     return copy
 
 
@@ -49,7 +52,16 @@ class Omitted:
 class Lean(Node):
     """To every reader, a Node like any other."""
 
-    __slots__ = ("_args", "_handle", "_held", "_is_spent", "_is_whole", "_needed", "_out", "_spec")
+    __slots__ = (
+        "_args",
+        "_handle",
+        "_held",
+        "_is_spent",
+        "_is_whole",
+        "_needed",
+        "_omitted",
+        "_out",
+    )
 
     def __init__(self, value: Value) -> None:
         node, reads = value.node, value.node.op.reads
@@ -57,9 +69,9 @@ class Lean(Node):
         self.tracked_at, self.serial, self.tracked = node.tracked_at, node.serial, True
         self.name = self.grad = self.loan = self.call = None
         self._handle: Any = weakref.ref(value)  # which holds `out`. None if there are others too.
-        self._out, self._spec, self._args = weakref.ref(node.out), Omitted(node.out), node.args
-        self._held = None
-        self._needed = node.out if reads in ("all", "out") else None
+        self._out, self._omitted, self._args = weakref.ref(node.out), Omitted(node.out), node.args
+        self._needed = node.out if reads in ("all", "out") else None  # until the rules have run
+        self._held: Array = None  # `out`, once it is to stay
         self._is_spent = self._is_whole = False
         if reads in ("shapes", "out") or (reads == "others" and len(self.tracked_at) == 1):
             self._omit_args()
@@ -67,7 +79,7 @@ class Lean(Node):
     @property
     def out(self) -> Array:
         out = self._out()
-        return self._restore()[0] if out is None else out
+        return self._restored()._held if out is None else out
 
     @out.setter
     def out(self, new: Array) -> None:
@@ -75,7 +87,7 @@ class Lean(Node):
 
     @property
     def args(self) -> tuple[Array, ...]:
-        return self._args if self._is_whole else self._restore()[1]
+        return self._args if self._is_whole else self._restored()._args
 
     @args.setter
     def args(self, new: tuple[Array, ...]) -> None:
@@ -90,37 +102,42 @@ class Lean(Node):
         return self._handle is not None and self._handle() is None and not self.op.discards
 
     def for_rules(self) -> tuple[Array, tuple[Array, ...]]:
-        out, args = self._needed, self._args
-        if self._is_spent or self._is_whole:
-            return self.out, self.args
-        self._is_spent, self._needed = True, None
-        self._omit_args()
-        return self._spec if out is None else out, (out,) if self.op.reads == "out" else args
+        with _lock:
+            if self._is_spent or self._is_whole:
+                return self.out, self.args
+            out, args = self._needed, self._args
+            self._is_spent, self._needed = True, None
+            self._omit_args()
+        if self.op.reads == "out":
+            return out, (out,)
+        return self._omitted if out is None else out, args
 
     def _omit_args(self) -> None:
         pairs = zip(self.inputs, self._args, strict=True)
-        self._args = tuple([x._spec if type(x) is Lean else arg for x, arg in pairs])
+        self._args = tuple([x._omitted if type(x) is Lean else arg for x, arg in pairs])
 
-    def _omitted(self) -> list[Any]:
-        return [x for x, arg in zip(self.inputs, self._args, strict=True) if type(arg) is Omitted]
+    def _restored(self) -> Self:
+        with _lock:
+            contextvars.Context().run(self._recompute)  # which has no interpreters
+        return self
 
-    def _restore(self) -> tuple[Array, tuple[Array, ...]]:
+    @np.errstate(all="ignore")  # it has warned once already
+    def _recompute(self) -> None:
         """Compute again what this Node lacks, and whatever that takes, oldest first."""
         outs: dict[Any, Array] = {self: self._out()}
         pending = [self]
         for node in pending:
-            for parent in node._omitted():
-                if parent not in outs:
+            for parent, arg in zip(node.inputs, node._args, strict=True):
+                if type(arg) is Omitted and parent not in outs:
                     outs[parent] = parent._out()
-                    pending += [parent] * (outs[parent] is None)
+                    if outs[parent] is None:
+                        pending.append(parent)
         for node in sorted(pending, key=attrgetter("serial")):
             pairs = zip(node.inputs, node._args, strict=True)
             node._args = tuple([outs[x] if type(arg) is Omitted else arg for x, arg in pairs])
             if outs[node] is None:
-                with np.errstate(all="ignore"):  # it has warned once already
-                    outs[node] = node.op.forward(*node._args, **node.params)
+                outs[node] = node.op.forward(*node._args, **node.params)
             node.out, node._is_whole = outs[node], True
-        return outs[self], self._args
 
 
 @implements(Node)
