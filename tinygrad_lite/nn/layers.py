@@ -13,6 +13,7 @@ from tinygrad_lite.nn.module import Module, Parameter
 from tinygrad_lite.ops.logic import require
 from tinygrad_lite.ops.products import linear
 from tinygrad_lite.ops.random import generator, uniform
+from tinygrad_lite.ops.shapes import reshape
 
 
 def weight_and_bias(shape: tuple[int, ...], bias: bool, dtype: Any) -> tuple[Parameter, Any]:
@@ -44,14 +45,14 @@ class Linear(Module):
                 f"(samples, {self.in_features}), or change in_features."
             )
         if len(shape) > 2:  # one large product is quicker than one for each sample
-            x = x.reshape(math.prod(shape[:-1]), self.in_features)
+            x = reshape(x, shape=(math.prod(shape[:-1]), self.in_features))
         if self.bias is None:
             out = x @ self.weight.T
         elif len(shape) == 1:
             out = self.weight @ x + self.bias
         else:
             out = linear(x, self.weight, self.bias)
-        return out.reshape(*shape[:-1], self.out_features) if len(shape) > 2 else out
+        return reshape(out, shape=(*shape[:-1], self.out_features)) if len(shape) > 2 else out
 
 
 class Embedding(Module):
@@ -91,12 +92,13 @@ class Flatten(Module):
 
     def forward(self, x: Any) -> Value:
         x = as_operand(x, "Flatten")
-        where = f"Flatten of shape {x.shape}"
-        start = normalize_axis_index(self.start_dim, x.ndim, where)
-        stop = normalize_axis_index(self.end_dim, x.ndim, where) + 1
+        shape = x.shape
+        where = f"Flatten of shape {shape}"
+        start = normalize_axis_index(self.start_dim, len(shape), where)
+        stop = normalize_axis_index(self.end_dim, len(shape), where) + 1
         if start >= stop:
             raise ValueError(f"{where}: start_dim must not come after end_dim")
-        return x.reshape(*x.shape[:start], math.prod(x.shape[start:stop]), *x.shape[stop:])
+        return reshape(x, shape=(*shape[:start], math.prod(shape[start:stop]), *shape[stop:]))
 
 
 class Dropout(Module):

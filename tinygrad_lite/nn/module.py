@@ -100,7 +100,9 @@ class Module:
         outs: Any = result if type(result) is tuple else (result,)
         for out in outs:
             if isinstance(out, Value) and (node := out.node).tracked_at and node.serial > start:
-                given = [x.node if isinstance(x, Value) else x for x in args]
+                given = []
+                for x in args:  # a comprehension would cost as much as all the rest
+                    given.append(x.node if isinstance(x, Value) else x)
                 node.call = self, start, given, node.call  # for `explain`
         return result
 

@@ -55,9 +55,7 @@ def _at_least(x: Array, floor: Array) -> Array:
     """`np.maximum`, which is slow on one number, and on many beside a single `floor`."""
     if type(x) is np.float64:
         return np.float64(floor) if x < floor else x
-    if _is_large(x):
-        return x.clip(floor, np.inf)
-    return np.maximum(x, floor)
+    return x.clip(floor, np.inf) if _is_large(x) else np.maximum(x, floor)
 
 
 @functools.cache

@@ -49,7 +49,7 @@ def step_as_one(optimizer: Any, lr: float) -> bool:
     memories: list[Any] = list(map(vars, optimizer.state))
     # The first column is the parameters' numbers, and each further one an item of their state.
     columns = [
-        [unwrapped(param) for param in optimizer.params],
+        [unwrapped(p) if p.node.loan else p.node.out for p in optimizer.params],
         *zip(*map(dict.values, memories), strict=True),
     ]
     last = _last_step.get(optimizer)
@@ -64,7 +64,7 @@ def step_as_one(optimizer: Any, lr: float) -> bool:
     new, *remembered = update(vectors[0], np.concatenate(grads, axis=None), lr, *vectors[1:])
     vectors = [new.astype(vectors[0].dtype, copy=False), *remembered]
     columns = [
-        [vector[span].reshape(shape) for span, shape in spans]
+        [vector[span].reshape(shape) if shape[1:] else vector[span] for span, shape in spans]
         if type(vector) is np.ndarray
         else [vector] * len(spans)
         for vector in vectors
