@@ -12,7 +12,8 @@ import scipy.special
 from tests.ops.test_numpy_page import name_of
 from tests.recipes import LINES
 from tinygrad_lite import Value
-from tinygrad_lite.core.dispatch import IMPLEMENTATIONS, qualified_name
+from tinygrad_lite.core.dispatch import IMPLEMENTATIONS
+from tinygrad_lite.ops.unsupported import qualified_name
 
 MODULES = [np, np.linalg, np.fft, np.emath, np.lib.stride_tricks, np.polynomial.polynomial]
 DISPATCHING = (np.ufunc, type(np.sum))

@@ -13,7 +13,8 @@ import numpy as np
 import pytest
 
 from tinygrad_lite import Value
-from tinygrad_lite.core.dispatch import IMPLEMENTATIONS, qualified_name
+from tinygrad_lite.core.dispatch import IMPLEMENTATIONS
+from tinygrad_lite.ops.unsupported import qualified_name
 
 rng = np.random.default_rng(0)
 SQUARE = np.array([[2, 1, 0.5], [0.7, 3, -1], [0.2, -0.6, 5]])  # unlike its transpose

@@ -7,8 +7,9 @@ from pathlib import Path
 import numpy as np
 
 import tinygrad_lite as tg
-from tinygrad_lite.core.dispatch import IMPLEMENTATIONS, qualified_name
+from tinygrad_lite.core.dispatch import IMPLEMENTATIONS
 from tinygrad_lite.core.operand import Operand
+from tinygrad_lite.ops.unsupported import qualified_name
 
 PAGE = Path(__file__).parents[2] / "docs" / "numpy.md"
 GENERATED = re.compile(r"(?<=<!-- generated -->\n).*(?=<!-- end generated -->)", re.DOTALL)

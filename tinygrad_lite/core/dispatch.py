@@ -1,13 +1,9 @@
-"""The table from NumPy's functions to ours, and what happens when one is missing."""
+"""The table from NumPy's functions to ours."""
 
-import inspect
-import sys
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numpy as np
-
-from tinygrad_lite.spellings import KEYWORDS, called_function, refuse_keywords, remedy_for
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -37,60 +33,11 @@ def is_foreign(kind: type) -> bool:
 
 
 def dispatch(function: Any, /, *args: Any, **kwargs: Any) -> Any:
-    """Call our version of `function`. Without one, only untracked Values may go on to NumPy."""
+    """Call our version of `function`. ops/unsupported.py takes over if there is none."""
     if not FAMILIAR.issuperset(map(type, args)) and any(map(is_foreign, map(type, args))):
         return IMPLEMENTATIONS[dispatch](function, args, kwargs)
-    implementation = IMPLEMENTATIONS.get(function) or IMPLEMENTATIONS.get(qualified_name(function))
-    if implementation is None:
-        return call_numpy(function, args, kwargs, "has no derivative here")
+    implementation = IMPLEMENTATIONS.get(function) or IMPLEMENTATIONS[LookupError](function)
     try:
         return implementation(*args, **kwargs)
-    except TypeError:
-        try:
-            inspect.signature(implementation).bind(*args, **kwargs)
-        except TypeError as mismatch:
-            if (given := _without_defaults(function, kwargs)) != kwargs.keys():
-                return dispatch(function, *args, **{key: kwargs[key] for key in given})
-            return call_numpy(function, args, kwargs, f"is not supported in this form ({mismatch})")
-        raise
-
-
-def _without_defaults(function: Any, kwargs: dict[str, Any]) -> set[str]:
-    """The keywords that ask for something. NumPy's own wrappers spell out `casting="same_kind"`."""
-    known = inspect.signature(function).parameters if hasattr(function, "__wrapped__") else {}
-    usual = {key: (type(p.default), p.default) for key, p in known.items()}
-    return {key for key, item in kwargs.items() if (type(item), item) != usual.get(key)}
-
-
-def call_numpy(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], why: str) -> Any:
-    """Run NumPy's own function on constants. A tracked Value would be cut from its graph."""
-    name = qualified_name(function)
-    refuse_keywords(name, kwargs.keys() & KEYWORDS)
-
-    def plain(item: Any) -> Any:
-        if type(item) in (list, tuple):
-            return type(item)(map(plain, item))
-        if not hasattr(type(item), "__is_familiar__"):  # which every Operand has
-            return item
-        if getattr(item, "requires_grad", False):
-            called = called_function()
-            culprit = f"{called} calls {name}, which" if called else name
-            raise TypeError(f"{culprit} {why}. {remedy_for(called or name)}") from None
-        numbers = np.asarray(item)
-        numbers.flags.writeable = False  # it is a copy, so a write to it would be lost
-        return numbers
-
-    return function(*plain(args), **{key: plain(item) for key, item in kwargs.items()})
-
-
-def qualified_name(function: Any) -> str:
-    """The name that users type, such as `np.linalg.norm` or `np.add.reduce`."""
-    name: str = function.__name__
-    if isinstance(getattr(function, "__self__", None), np.ufunc):
-        return f"{qualified_name(function.__self__)}.{name}"
-    if getattr(np, name, None) is function:
-        return f"np.{name}"
-    if getattr(sys.modules.get("scipy.special"), name, None) is function:
-        return f"scipy.special.{name}"
-    module = getattr(function, "__module__", None) or "ufunc"
-    return f"{module.replace('numpy', 'np', 1)}.{name}"
+    except TypeError as error:
+        return IMPLEMENTATIONS[TypeError](error, function, implementation, args, kwargs)

@@ -88,14 +88,15 @@ def topological_order(output: Node, since: int = 0, seen: Any = None) -> list[No
 
     The walk does not look behind Nodes older than `since`, and leaves out those in `seen`.
     """
-    nodes, seen = [output], set() if seen is None else seen
-    for node in nodes:  # the list grows as we go: a loop, where recursion would overflow
+    nodes, pending, seen = [], [output], set() if seen is None else seen
+    while pending:  # a loop, where recursion would overflow
+        nodes.append(node := pending.pop())
         if node.serial >= since:
             for position in node.tracked_at:
                 parent = node.inputs[position]
                 if parent not in seen:
                     seen.add(parent)
-                    nodes.append(parent)
+                    pending.append(parent)
     nodes.sort(key=_age)
     return nodes
 

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Literal, Never, Protocol, Self, TypedDict
 
 import numpy as np
 
-from tinygrad_lite.core.dispatch import FAMILIAR, IMPLEMENTATIONS, call_numpy, dispatch
+from tinygrad_lite.core.dispatch import FAMILIAR, IMPLEMENTATIONS, dispatch
 from tinygrad_lite.spellings import TENSOR_METHODS, refusing
 
 if TYPE_CHECKING:
@@ -100,12 +100,7 @@ class Operand:
             raise TypeError(f"np.{ufunc.__name__}.at cannot change a Value. Set v[i] in a loop.")
         if method != "__call__":
             return dispatch(getattr(ufunc, method), *args, **kwargs)
-        if not kwargs:
-            return dispatch(ufunc, *args)
-        why = f"does not support {'=, '.join(kwargs)}= with a tracked Value"
-        if "out" in kwargs:
-            why += " (for `array += v`, start from tg.zeros, or write `array = array + v`)"
-        return call_numpy(ufunc, args, kwargs, why)
+        return IMPLEMENTATIONS[np.ufunc](ufunc, args, kwargs) if kwargs else dispatch(ufunc, *args)
 
     # From here on, the list of NumPy's operators and methods.
 

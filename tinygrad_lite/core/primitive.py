@@ -116,11 +116,17 @@ class Primitive:
             record(out[at], *history, params | {"output": at}) for at in range(self.outputs)
         )
 
-    def binary(self, a: Any, b: Any) -> Any:
-        """`self(a, b)` for an operator, whose operands are mostly tracked Values and numbers.
+    # The engine's two shortcuts, for where small models spend their time.
 
-        It is the one shortcut in the engine: scalar models spend their time here.
-        """
+    def unary(self, x: Any) -> Any:
+        """`self(x)` for an elementwise function, whose operand is mostly a tracked Value."""
+        is_usual = isinstance(x, Value) and (node := x.node).tracked and node.loan is None
+        if not (is_usual and (interpreter := current()).plain and interpreter.recording):
+            return self(x)
+        return record(self.forward(node.out), self, (node,), (0,), (node.out,))
+
+    def binary(self, a: Any, b: Any) -> Any:
+        """`self(a, b)` for an operator, whose operands are mostly tracked Values and numbers."""
         left = right = None
         if isinstance(a, Value):
             left = a.node

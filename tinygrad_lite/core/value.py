@@ -46,6 +46,7 @@ class Value(Operand):
 
     __slots__ = ("__sharing__", "__weakref__", "_frozen", "_out", "_shown_grad", "node")
     node: Node
+    _out: Array  # set only if its Node holds `out` weakly; see ops/memory.py
     __sharing__: Any  # set only once it is a view, has one, or is written to; see ops/views.py
 
     def __init__(

@@ -30,5 +30,6 @@ from tinygrad_lite.ops import (  # noqa: F401
     sorting,
     statistics,
     ufunc_methods,
+    unsupported,
     writing,
 )

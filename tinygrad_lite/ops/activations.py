@@ -144,13 +144,13 @@ gelu_op = _activation("gelu", _gelu, _gelu_rule)
 @_public
 def sigmoid(x: Array) -> Any:
     """1 / (1 + e⁻ˣ)."""
-    return sigmoid_op(as_float(x, "sigmoid"))
+    return sigmoid_op.unary(as_float(x, "sigmoid"))
 
 
 @_public
 def relu(x: Array) -> Any:
     """max(x, 0), with slope 0 at 0. NaN stays NaN."""
-    return relu_op(as_float(x, "relu"))
+    return relu_op.unary(as_float(x, "relu"))
 
 
 @_public
@@ -162,7 +162,7 @@ def leaky_relu(x: Array, negative_slope: Array = 0.01) -> Any:
 @_public
 def silu(x: Array) -> Any:
     """x · sigmoid(x)."""
-    return silu_op(as_float(x, "silu"))
+    return silu_op.unary(as_float(x, "silu"))
 
 
 @_public
@@ -181,7 +181,7 @@ def gelu(x: Array, approximate: str = "none") -> Any:
 @_public
 def softplus(x: Array) -> Any:
     """log(1 + eˣ)."""
-    return softplus_op(as_float(x, "softplus"))
+    return softplus_op.unary(as_float(x, "softplus"))
 
 
 def _shift(x: Array, top: Array) -> Array:

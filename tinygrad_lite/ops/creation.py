@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from tinygrad_lite.core import Array, Operand, Value, as_operand, implements
-from tinygrad_lite.core.dispatch import call_numpy
 from tinygrad_lite.core.operand import Numbers
 from tinygrad_lite.ops.arithmetic import as_float
 from tinygrad_lite.ops.reductions import float_only
 from tinygrad_lite.ops.shapes import as_shape, broadcast_to, hollow
+from tinygrad_lite.ops.unsupported import call_numpy
 from tinygrad_lite.ops.views import in_c_order, scopes
 
 

@@ -15,10 +15,11 @@ from typing import Any
 import numpy as np
 
 from tinygrad_lite.core import Array, Operand, Value, as_operand, current, implements, unwrapped
-from tinygrad_lite.core.dispatch import dispatch, is_foreign, qualified_name
+from tinygrad_lite.core.dispatch import dispatch, is_foreign
 from tinygrad_lite.core.graph import holds_nan
 from tinygrad_lite.core.value import value_of
 from tinygrad_lite.ops.logic import require
+from tinygrad_lite.ops.unsupported import qualified_name
 from tinygrad_lite.trees import flatten, unflatten
 
 REMEDY = "Take the numbers out of the table first, with .to_numpy()."

@@ -68,7 +68,7 @@ def in_dtype(result: Array, dtype: Any) -> Array:
 
 def _reducer(ufunc: np.ufunc, longest: int) -> Callable[..., Array]:
     def reduce(x: Array, axis: Axis, keepdims: bool, out: Array = None) -> Array:
-        return ufunc.reduce(by_columns(x, axis, longest), axis, None, out, keepdims)
+        return ufunc.reduce(by_columns(x, axis, longest), axis, None, out, keepdims=keepdims)
 
     return reduce
 

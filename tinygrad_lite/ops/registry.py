@@ -35,5 +35,8 @@ def elementwise(
     Give Python's operator as `forward` where there is one: on scalars it is ten times as fast.
     """
     op = declare(ufunc.__name__, forward or ufunc, *rules, elementwise=True, ufunc=ufunc, **traits)
-    implements(ufunc)(op.binary if forward and len(op.differentiable_at) == 2 else op)
+    if forward and len(op.differentiable_at) == 2:
+        implements(ufunc)(op.binary)
+    else:
+        implements(ufunc)(op.unary if rules and ufunc.nin == 1 else op)
     return op
