@@ -9,7 +9,7 @@ import pytest
 
 import tinygrad_lite as tg
 from tests.chain.test_formulas import evaluate
-from tinygrad_lite import Value, nn, optim
+from tinygrad_lite import Value, formula_file, nn, optim
 from tinygrad_lite.cli import SAMPLE, main
 from tinygrad_lite.examples import apple
 
@@ -229,6 +229,29 @@ def test_a_page_that_cannot_be_live_says_why(show, compute, reason):
     assert page.is_hidden("footer")
 
 
+def test_a_value_computed_outside_the_function_makes_the_page_fixed():
+    w = Value(2.0, "w")
+    outside = w * 3
+    for function in (lambda: outside * w, lambda: outside.detach() * w):
+        assert "computed outside it" in tg.draw(function).html()
+
+
+def test_an_element_that_is_made_of_constants_follows_them(show):
+    v, k = Value([0.5], "v"), Value([2.0], "k", requires_grad=False)
+    page = show(tg.draw(lambda: (np.concatenate([k, v.copy().named("u")]) ** 2).sum(), v[0]))
+    edit(page, "k[0]", 3)
+    lines = page.evaluate("data.sheet.map(row => filled(row[1]))")
+    assert "L = c[0] + u[0]² = 9.25" in "".join(lines)
+    assert "c[0] = 9" in lines[1]
+
+
+def test_a_slope_that_starts_at_0_keeps_its_path(show):
+    v = Value([1.0, 2.0], "v")
+    page = show(tg.draw(lambda: v.max() * 3, v[0]))
+    edit(page, "v[0]", 5)
+    assert page.inner_text(".path").endswith("= 3 × 1 ≈ 3")
+
+
 def test_one_weight_of_a_larger_network_gets_a_fixed_page():
     model = nn.MLP([20, 30, 2])
     picture = tg.draw(lambda: model(np.ones((8, 20))).sum(), "0.weight[0, 0]", names=model)
@@ -241,8 +264,12 @@ def test_a_formula_file_gives_a_live_page(browser, tmp_path, sample):
     page = browser.new_page()
     page.goto((tmp_path / "page.html").as_uri())
     page.click("#update")
-    before, after = page.evaluate("losses")
-    assert after < before
+    with SAMPLE.with_name(sample).open("rb") as file:
+        formulas = formula_file.read(file)
+    formulas.output.backward()
+    optim.SGD([leaf for leaf in formulas.leaves.values() if leaf.requires_grad], lr=0.1).step()
+    expected = [formulas.output.item(), formulas.compute().item()]
+    assert page.evaluate("losses") == pytest.approx(expected, rel=1e-12)
 
 
 def test_a_finished_graph_says_how_to_make_it_live(show, two_two_two):

@@ -260,6 +260,11 @@ def test_the_backward_pass_reuses_each_gradient_and_the_update_shows_its_step(ap
         tg.explain(*apple, lr=-1)
 
 
+def test_a_small_step_shows_in_a_matrix_too():
+    text = str(tg.explain((Value([0.15, 0.2], "w") * 0.0004).sum(), lr=0.5))
+    assert text.endswith("= [0.1498, 0.1998]")
+
+
 def test_fixed_decimals_and_chinese_headings(apple):
     text = str(tg.explain(apple[0], "w₃", lr=1, decimals=2, language="zh"))
     headings = [line for line in text.splitlines() if line[:1].strip()]

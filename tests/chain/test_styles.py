@@ -129,6 +129,37 @@ def test_columns_of_samples_and_scalars_are_neurons_too(two_two_two, svg_text):
         tg.draw(Value(1.0).exp(), style="neurons")
 
 
+def test_a_threshold_is_a_bias_and_a_frozen_matrix_is_still_the_weights(svg_text):
+    matrix, x = Value([[1.0, 2.0], [3.0, 4.0]], "W", requires_grad=False), Value([0.5, -0.25], "x")
+    hidden = (matrix @ x - Value([0.1, 0.2], "b")).tanh().named("h")
+    text = svg_text(tg.draw((hidden**2).sum(), style="neurons"))
+    unit = text.index("h[1]")
+    assert (text[unit + 1], text[unit + 3]) == (f"{np.tanh(0.5 - 0.2):.3g}", "b = −0.2")
+    assert text[text.index("x[1]") + 1] == "−0.25"
+
+
+@pytest.mark.parametrize(
+    "second",
+    [
+        lambda h, U, x: U @ h[::-1],
+        lambda h, U, x: h + U @ h.tanh(),
+        lambda h, U, x: U @ ((U @ h).tanh() + x),
+        lambda h, U, x: (h - U @ x).tanh(),
+        lambda h, U, x: (U @ x + (U @ h) * 2).tanh(),
+    ],
+)
+def test_a_network_that_neurons_would_misrepresent_is_refused(second):
+    first, x = Value(np.eye(2), "W"), Value([0.5, -0.25], "x")
+    with pytest.raises(ValueError, match="style='modules'"):
+        tg.draw(second(first @ x, Value(np.ones((2, 2)), "U"), x).sum(), style="neurons")
+
+
+def test_frames_that_are_left_from_a_longer_picture_get_a_warning(apple, tmp_path):
+    tg.draw(*apple).save(tmp_path / "step.dot", steps=True)
+    with pytest.warns(UserWarning, match=r"step-05\.dot and any later"):
+        tg.draw(Value(1.0) * 2).save(tmp_path / "step.dot", steps=True)
+
+
 def test_wide_layers_are_elided_but_for_the_chosen_weight(svg_text):
     model = nn.Sequential(nn.Linear(784, 128), nn.ReLU(), nn.Linear(128, 10))
     loss = model(np.ones((2, 784))).sum()

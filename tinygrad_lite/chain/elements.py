@@ -23,7 +23,7 @@ from tinygrad_lite.core import Array, Node, Primitive, Value
 from tinygrad_lite.core.graph import dense, topological_order
 from tinygrad_lite.core.masks import MaskedPass
 from tinygrad_lite.ops.arithmetic import positive
-from tinygrad_lite.ops.masking import pointwise
+from tinygrad_lite.ops.masking import along_axis, pointwise
 from tinygrad_lite.ops.reductions import mean_op
 from tinygrad_lite.recording import Recording
 
@@ -148,15 +148,20 @@ class Elements:
             weights = random.uniform(1, 2, len(block)) if block[1:] else 1
             seed.flat[block.start : block.stop] = weights
             shares = MaskedPass().shares(node, seed[()], marks)
-            slopes = {at: np.where(marks[at], dense(share), 0) for at, share, _ in shares}
+            slopes, found = {}, {}
+            for at, share, used in shares:
+                slopes[at] = np.asarray(dense(share))
+                if not self.tensors.is_live:
+                    used = slopes[at] != 0
+                elif node.op.masking is not along_axis:  # any entry may become other than 0
+                    used = True
+                found[at] = np.flatnonzero(marks[at] & used)
             self._count(0, 5000 + seed.size + sum(slope.size for slope in slopes.values()))
             if len(block) == 1:
-                row = [
-                    (at, int(i), x.flat[i]) for at, x in slopes.items() for i in np.flatnonzero(x)
-                ]
+                row = [(at, int(i), slopes[at].flat[i]) for at in found for i in found[at]]
                 rows |= {block[0]: row} if row else {}
                 self._count(len(row))
-            elif any(slope.any() for slope in slopes.values()):
+            elif any(map(len, found.values())):
                 blocks += [block[len(block) // 2 :], block[: len(block) // 2]]
         return rows
 
@@ -221,16 +226,19 @@ class Elements:
 
     def _constant(self, node: Node, at: int, flat: int) -> str | None:
         """The symbol of an element that no path goes through, found behind any copies of it."""
-        while at in node.tracked_at and node.inputs[at] not in self.shown:
-            node = node.inputs[at]
-            if node not in self.wirings:
-                self.wirings[node] = Wiring.of(node)
-            places = self.wirings[node].operands(flat) if self.wirings[node].kind == "copy" else []
-            if not places:
+        while at in node.tracked_at:
+            source = node.inputs[at]
+            if source in self.shown:
+                return indexed(self.shown[source].symbol, flat, np.shape(node.args[at]))
+            if source not in self.wirings:
+                self.wirings[source] = Wiring.of(source)
+            wiring = self.wirings[source]
+            if wiring.kind == "copy" and (places := wiring.operands(flat)):
+                node, ((at, flat),) = source, places
+            elif self.tensors.is_live:  # where a bare number would go stale
+                break
+            else:
                 return None
-            ((at, flat),) = places
-        if at in node.tracked_at:
-            return indexed(self.shown[node.inputs[at]].symbol, flat, np.shape(node.args[at]))
         whole = self.operand_symbol(node, at)
         return indexed(whole.term.label, flat, whole.shape) if isinstance(whole, Symbol) else None
 

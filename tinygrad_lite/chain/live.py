@@ -50,6 +50,8 @@ class Live:
     def __init__(self, function: Callable[[], Value], order: list[Node]) -> None:
         if sum(node.out.size for node in order) > MOST_NUMBERS:
             raise Fixed(f"its graph holds more than {MOST_NUMBERS:,} numbers.")
+        if not all(node.out.size for node in order):
+            raise Fixed("an array in its graph is empty.")
         try:
             with Recording(True):
                 jit(function).prepare()
@@ -66,6 +68,11 @@ class Live:
         if any(self.twins[node] is not node for node in order if not node.inputs):
             raise Fixed("the function makes its own leaves. Make them outside it.")
         reads = {cell.node: cell for cell in self.tracer.program.reads if cell.node}
+        is_outside = (self.twins[node] is node for node in order if node.inputs)
+        if any(is_outside) or any(getattr(cell.owner, "inputs", ()) for cell in reads.values()):
+            raise Fixed(
+                "the function uses a Value that was computed outside it. Compute it inside."
+            )
         self.inputs = {x: getattr(cell.owner, cell.attribute) for x, cell in reads.items()}
         self.leaves = {cell.owner: x for x, cell in reads.items() if cell.attribute == "out"}
 
@@ -88,7 +95,8 @@ class Live:
         graph.twins = self.twins
         graph.gradients = {node: twin.gradients[other] for node, other in self.twins.items()}
         if formulas.tensors:
-            formulas.constants = _elements_of(formulas.tensors)
+            known = _elements_of(formulas.tensors)
+            formulas.constants = {x: known[x] for x in formulas.constants if x in known}
         for bundle in bundles:
             _follow_paths(bundle, twin, places)
 

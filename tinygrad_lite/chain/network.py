@@ -15,10 +15,11 @@ import numpy as np
 from tinygrad_lite.chain.naming import Names
 from tinygrad_lite.chain.wiring import Wiring, numbered
 from tinygrad_lite.core import Array, Node
+from tinygrad_lite.core.graph import topological_order
 from tinygrad_lite.ops.products import linear, matmul
 from tinygrad_lite.ops.shapes import reshape
 
-LOSSES = (np.subtract, np.square, np.log)  # After a last layer, these start the loss,
+LOSSES = (np.subtract, np.square, np.absolute, np.log)  # After a last layer, these start the loss,
 HALF_DONE = (np.negative, np.exp)  # and these a sigmoid that is spelled out.
 
 
@@ -65,7 +66,7 @@ class Group:
     total: Node | None = None  # their weighted sum, or if they are inputs
     entry: Input | None = None  # where they are first used
     products: list[tuple[Group, Input, Input]] = field(default_factory=list)  # input × weight
-    biases: list[Input] = field(default_factory=list)
+    biases: list[tuple[int, Input]] = field(default_factory=list)  # each with its sign
     column: int = 0
 
 
@@ -78,23 +79,37 @@ class Network:
                 self.users[parent].append(node)
         self.sums: dict[Node, Group] = {}
         self.inputs: list[Group] = []
-        self.is_whole = True  # whether weighted inputs and biases are all that the sums hold
         self.products = {x: at for x in order if (at := self._weight_position(x)) is not None}
+        self.later = set(self.products)  # all that comes after a weight
+        self.later.update(node for node in order if not self.later.isdisjoint(node.parents))
         for product, at in self.products.items():
             total, signal = self._sum_with(product), Input(product, 1 - at)
             group = self.sums.get(total) or self._new_group(total)
             group.products.append((self._source(signal), signal, Input(product, at)))
-        if not self.sums:
-            raise ValueError(
-                "style='neurons' needs sums of inputs times weights, as in nn.Linear, W @ x or "
-                "w1 * x1 + w2 * x2, and this graph has none. Use the default style."
-            )
+        if not self.sums or not all(node.out.size for node in self.products):
+            raise _unreadable("none")
         self.groups = self.inputs + [self.sums[node] for node in order if node in self.sums]
         for group in self.groups:
             group.column = max((source.column + 1 for source, _, _ in group.products), default=0)
+            self._check_activation(group)
 
     def results(self) -> list[Node]:
         return [group.node for group in self.groups if group.node and group.node.inputs]
+
+    def ends(self) -> list[Group]:
+        """The groups from which the loss is computed, other than through further units."""
+        by_node = {x: group for group in self.groups for x in (group.node, group.total) if x}
+        behind = topological_order(self.root, seen=set(by_node)) if self.root not in by_node else []
+        reached = {self.root, *(parent for node in behind for parent in node.parents)}
+        return [group for node, group in by_node.items() if node in reached]
+
+    def _check_activation(self, group: Group) -> None:
+        """Between a sum and what its units give out, nothing may come in from another unit."""
+        if group.node and group.total and group.node is not group.total:
+            inputs = {one.node for one in self.inputs}
+            for node in topological_order(group.node, seen={group.total}):
+                if node in self.products or node in inputs:
+                    raise _unreadable("a skip connection")
 
     def _weight_position(self, node: Node) -> int | None:
         """Which input of a product is its weight. None if it is no product with a weight."""
@@ -111,12 +126,12 @@ class Network:
 
         def likeness(at: int) -> tuple[int, ...]:
             leaf = origins[at]
-            name = self.names.given.get(leaf, "") if leaf else ""
+            name = self.names.given.get(leaf, leaf.name or "") if leaf else ""
             is_called_so = leaf in self.names.layers or name.lower().startswith(("w", "θ"))
             uses = len(self.users[leaf]) if leaf else 0
             is_in_usual_place = at == (node.op is matmul)  # w * x, but x @ W
             rank = np.ndim(node.args[at])
-            return at in node.tracked_at, is_called_so, rank, -uses, is_in_usual_place
+            return is_called_so, at in node.tracked_at, rank, -uses, is_in_usual_place
 
         candidates = filter(may_be_weight, (0, 1) if origins[0] is not origins[1] else ())
         return max(candidates, key=likeness, default=None)
@@ -126,28 +141,41 @@ class Network:
 
     def _sum_with(self, node: Node) -> Node:
         """The whole sum of which `node` is a term."""
-        while (user := self._only_user(node)) and user.op.ufunc is np.add:
+        while (user := self._only_user(node)) and self._adds(user):
             if node in self.names.given or user.out.shape != node.out.shape:
                 break
             node = user
         return node
+
+    def _adds(self, node: Node) -> bool:
+        """To subtract a threshold is to add a bias. To subtract a target is a part of the loss."""
+        if not node.inputs or node.op.ufunc is not np.subtract:
+            return bool(node.inputs) and node.op.ufunc is np.add
+        user = self._only_user(node)
+        is_activated = user and len(user.inputs) == 1 and user.op.ufunc not in LOSSES
+        return bool(is_activated or node in self.names.given or (user and user.op.ufunc is np.add))
 
     def _new_group(self, total: Node) -> Group:
         group = self.sums[total] = Group(total.out.shape, self._activation(total), total)
         parts = [total]
         for part in parts:
             if part in self.products:
-                group.biases += [Input(part, 2)] if part.op is linear else []
+                group.biases += [(1, Input(part, 2))] if part.op is linear else []
                 continue
             for at, source in enumerate(part.inputs):
                 origin = Input(part, at).origin()[0].node
-                is_inner_sum = source and source.inputs and source.op.ufunc is np.add
-                if source in self.products or (is_inner_sum and source not in self.sums):
+                sign = -1 if at and part.op.ufunc is np.subtract else 1
+                if not (origin and origin.inputs):
+                    is_bias = origin or np.any(part.args[at])  # and not the 0 that sum() starts at
+                    group.biases += [(sign, Input(part, at))] if is_bias else []
+                elif (
+                    sign > 0
+                    and self._sum_with(source) is total
+                    and (source in self.products or self._adds(source))
+                ):
                     parts.append(source)
-                elif origin and origin.inputs:
-                    self.is_whole = False
-                elif origin or np.any(part.args[at]):
-                    group.biases.append(Input(part, at))
+                else:
+                    raise _unreadable("a sum with other terms, such as a skip connection")
         return group
 
     def _activation(self, total: Node) -> Node:
@@ -172,6 +200,8 @@ class Network:
         if node and node in self.sums:
             self.sums[node].node = given
             return self.sums[node]
+        if node and node in self.later:
+            raise _unreadable(f"{node.op.name} between two layers")
         for group in self.inputs:
             has_same_numbers = group.entry and np.array_equal(group.entry.numbers, signal.numbers)
             if group.node is given and (given or has_same_numbers):
@@ -186,3 +216,10 @@ def _continues(node: Node) -> bool:
         return False
     is_alike = node.out.shape == node.parents[0].out.shape
     return node.op is reshape or (is_alike and (node.op.elementwise or not node.op.rearranges))
+
+
+def _unreadable(what: str) -> ValueError:
+    return ValueError(
+        "style='neurons' needs sums of inputs times weights, plus biases, as in nn.Linear, W @ x "
+        f"or w1 * x1 + w2 * x2, and this graph has {what}. Use the default, or style='modules'."
+    )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,10 +21,10 @@ class Unit:
     flat: int  # which element of the group it is
     lit: bool = False  # whether a path from `wrt` runs through it
 
-    def biases(self) -> list[tuple[Input, int]]:
-        return [
-            bias.origin(bias.stretched(self.group.shape, self.flat)) for bias in self.group.biases
-        ]
+    def biases(self) -> Iterator[tuple[int, Input, int]]:
+        """Each one's sign, where it is kept, and which element of that it is."""
+        for sign, bias in self.group.biases:
+            yield sign, *bias.origin(bias.stretched(self.group.shape, self.flat))
 
 
 @dataclass(eq=False)
@@ -89,7 +90,7 @@ class Units:
         units = [Unit(group, flat) for group in groups for flat in self._flats[group]]
         for unit in units:
             parts = [(unit.group.node, unit.flat), (unit.group.total, unit.flat)]
-            parts += [(bias.node, flat) for bias, flat in unit.biases()]
+            parts += [(bias.node, flat) for _, bias, flat in unit.biases()]
             unit.lit = any(itertools.starmap(self.is_asked, parts))
         first = [unit for unit in units if unit.lit or (unit.group, unit.flat) in self._ends]
         preferred = list(dict.fromkeys([*first[: most - 1], units[-1], *units]))
@@ -111,9 +112,8 @@ class Units:
         return connections
 
     def _add_loss(self) -> None:
-        root = self.network.root
-        feeding = {source for group in self.network.groups for source, _, _ in group.products}
-        ends = [unit for unit in self.units if unit.group not in feeding]
+        root, groups = self.network.root, self.network.ends()
+        ends = [unit for unit in self.units if unit.group in groups]
         if not any(unit.group.node is root for unit in ends):
             self.units.append(loss := Unit(Group((), root), 0))
             self.columns.append([loss])

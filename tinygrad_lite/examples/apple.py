@@ -19,7 +19,7 @@ START = {"w₁": 0.76, "b₁": -0.23, "w₂": 0.83, "b₂": 0.92, "w₃": -0.15,
 
 DIGITS = 4
 STEP_RATE = 1.0  # far too large, but it makes the arithmetic easy to follow
-TRAINING_RATE, TRAINING_STEPS = 0.2, 3000
+TRAINING_RATE, TRAINING_STEPS = 0.25, 6000
 OPENING = """\
 A network with two hidden units learns the yield of apples from the rainfall. We work out the
 gradient on one sample by the chain rule, check it by finite differences, take one step of gradient

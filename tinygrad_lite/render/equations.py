@@ -185,11 +185,13 @@ class Equations:
         if not is_small(leaf.data):
             return sides
         new = leaf.data - lr * leaf.gradient
-        if self.blank or leaf.data.shape:
-            return [*sides, self.size(new)]
-        if not isinstance(new, Operand) and 0 < abs(new - leaf.data) < abs(new) / 10:
-            hidden = int(math.log10(abs(new / (new - leaf.data))))  # or no change might show
+        if self.blank:
+            return [*sides, write.gap]
+        if not isinstance(new, Operand) and 0 < norm(new - leaf.data) < norm(new) / 10:
+            hidden = int(math.log10(norm(new) / norm(new - leaf.data)))  # or no change might show
             write = replace(write, digits=min(max(write.digits, hidden + 2), 17))
+        if leaf.data.shape:
+            return [*sides, write.array(new)]
         product, _ = self.write.worked([[leaf.data], [-lr, leaf.gradient]], new, givens=2)
         return [*sides, product, ROUGHLY + write.number(new)]
 

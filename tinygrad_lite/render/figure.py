@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -129,9 +128,8 @@ class Figure:
                     frame.no_gradient.update(later.nodes, later.edges)
         frames.append(Frame(lit=True, caption=self._caption(self.worked_paths() or ["<td></td>"])))
         sizes = [size_of(f'graph {{ fontname="{FONT}" label=<{x.caption}> }}') for x in frames]
-        width, height = (math.ceil(max(lengths)) for lengths in zip(*sizes, strict=True))
-        for frame in frames:
-            frame.caption = markup.padded(frame.caption, width, height)
+        for frame, size in zip(frames, sizes, strict=True):
+            frame.caption = markup.padded(frame.caption, size, np.max(sizes, axis=0))
         return frames
 
     def sources(self, frames: Callable[[], list[Frame]]) -> list[str]:

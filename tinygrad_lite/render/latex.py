@@ -42,6 +42,8 @@ class Latex(Notation):
     def name(self, symbol: str) -> str:
         if symbol in "<>=≤≥≠":
             return SPELLINGS[symbol].strip("{}")
+        if re.fullmatch(r"[^·]+·[^·]+", symbol):  # a product of constants
+            return self.dot.join(map(self.name, symbol.split("·")))
         if element := re.fullmatch(r"(.+)(\[[\d,]+\])", symbol):
             return f"{{{self.name(element[1])}{element[2].replace(',', '{,}')}}}"
         if ONE_LETTER.match(symbol) and not re.search(r"[ -/:-~]", symbol[1:]):

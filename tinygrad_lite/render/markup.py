@@ -1,6 +1,7 @@
 """The colours and the labels of Graphviz's DOT. Names appear only inside labels, and escaped."""
 
 import html
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from tinygrad_lite.render.text import pieces
@@ -26,7 +27,9 @@ def line(*texts: Text) -> str:
     written = [_font(x, text) if isinstance(x, str) else _matrix(x, text) for x, text in parts]
     if all(isinstance(piece, str) for piece, _ in parts):
         return "".join(written)
-    return table(["".join(f"<td>{cell}</td>" for cell in written)], padding=2)
+    # Graphviz stretches a table by widening each column alike. These take that up, not the matrix.
+    slack = '<td cellpadding="0"></td>' * 20
+    return table([slack + "".join(f"<td>{cell}</td>" for cell in written) + slack], padding=2)
 
 
 def table(rows: list[str], padding: int = 1) -> str:
@@ -34,11 +37,13 @@ def table(rows: list[str], padding: int = 1) -> str:
     return f'<table border="0" cellspacing="0" cellpadding="{padding}">{cells}</table>'
 
 
-def padded(content: str, width: int, height: int) -> str:
-    """A table in the top left corner of a box of this size."""
-    row = f'<td>{content}</td><td width="1"></td>'
-    box = f'<td width="{width + 2}" height="{height}" valign="top">{table([row], 0)}</td>'
-    return table([box], 0)
+def padded(content: str, size: Sequence[float], room: Sequence[float]) -> str:
+    """A table of this `size`, in the top left corner of a box. Fillers keep it from stretching."""
+    right, below = (int(outer - inner) + 1 for inner, outer in zip(size, room, strict=True))
+    rows = [f'<td>{content}</td><td width="{right}"></td>', f'<td height="{below}"></td>']
+    return table(
+        [f'<td width="{room[0] + 3:.0f}" height="{room[1] + 3:.0f}">{table(rows, 0)}</td>'], 0
+    )
 
 
 def label(lines: list[str], padding: int = 1) -> str:

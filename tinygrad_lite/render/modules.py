@@ -80,6 +80,7 @@ class Modules(Diagram):
         cells = [(170, line(text(title, bold=True)))]
         if not self.level:
             shape = self.write.shape(vertex.data.shape) or self.equations.value(vertex)
+            shape = f"{vertex.symbol}: {shape}" if self.bundles else shape  # which paths name
             cells.append((100, line(text(shape, value_colour, 14))))
         for kind in ("output", "parameters"):
             size, written, bar = self.norms[vertex].get(kind), " ", " "

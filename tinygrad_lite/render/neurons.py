@@ -62,8 +62,6 @@ class Neurons(Figure):
         if shown.samples > 1:
             sample = "The units show sample {} of {}, counting from 0."
             notes[0] += " " + say(sample, shown.sample, shown.samples)
-        if not shown.network.is_whole:
-            notes.append(say("Inputs other than weighted ones and biases are not drawn."))
         return super().notes() + notes
 
     def worked_paths(self) -> list[str]:
@@ -130,7 +128,7 @@ class Neurons(Figure):
         if vertex and node is not self.root:
             gradient = self.equations.size(self._gradient(node, unit.flat))
             texts.append(self.text(gradient, gradient_colour, 14))
-        if biases := [write.given(self._operand(*bias)) for bias in unit.biases()]:
+        if biases := [write.given(sign * self._operand(x, at)) for sign, x, at in unit.biases()]:
             texts.append(self.text(f"b = {write.summed(biases)}", MUTED, 13))
         fill = "white" if is_given else markup.COMPUTED_FILL
         if id in frame.current or node is self.root:
@@ -181,13 +179,15 @@ class Neurons(Figure):
         forward, backward = [], []
         for group, members in itertools.groupby(self.shown.units, lambda unit: unit.group):
             ids, vertex = [self.unit_ids[unit] for unit in members], self.vertices.get(group.node)
+            total = self.vertices.get(group.total)
+            both = list(dict.fromkeys(filter(None, [total, vertex])))
             if vertex and vertex.sources:
                 into = [id for one, id in self.line_ids.items() if one.target.group is group]
-                forward.append(Step(True, ids, into, [self.layers.forward(vertex)]))
+                forward.append(Step(True, ids, into, list(map(self.layers.forward, both))))
             if vertex:
                 onward = [id for one, id in self.line_ids.items() if one.source.group is group]
-                equation = self.write.equated(self.layers.backward(vertex))
-                backward.append(Step(False, ids, onward, [equation]))
+                lines = [self.write.equated(self.layers.backward(x)) for x in reversed(both)]
+                backward.append(Step(False, ids, onward, lines))
         return forward + backward[::-1]
 
     def subjects(self) -> dict[str, tuple[Equations, Vertex]]:

@@ -8,6 +8,7 @@ import itertools
 import os
 import pathlib
 import re
+import warnings
 from collections.abc import Callable
 from functools import cached_property, partial
 from typing import Any
@@ -154,7 +155,10 @@ class Picture:
             frames = figure.sources(figure.stepwise)
             width = max(2, len(str(len(frames))))
             stems = (f"{path.stem}-{number:0{width}}" for number in itertools.count(1))
-            sources = dict(zip(map(path.with_stem, stems), frames, strict=False))
+            sources = {path.with_stem(stem): x for x, stem in zip(frames, stems, strict=False)}
+            if (stale := path.with_stem(next(stems))).exists():
+                message = f"{stale.name} and any later frames are left from another picture"
+                warnings.warn(message, stacklevel=2)
         for file, source in sources.items():  # The bytes come first, so a failure spoils no file.
             file.write_bytes(self._content(source, suffix, self._dpi if dpi is None else dpi))
 

@@ -46,7 +46,6 @@ CHINESE = {
         "紫色：{} 的梯度范数。条形为对数刻度。"
     ),
     "The units show sample {} of {}, counting from 0.": "单元中为 {} 号样本（共 {} 个，从 0 起）。",
-    "Inputs other than weighted ones and biases are not drawn.": "加权输入和偏置以外的输入未画出。",
     "The shares of a tensor add up, but their norms do not.": "梯度可以相加，范数则不能。",
     # The page
     "← Back": "← 上一步",
