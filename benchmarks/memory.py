@@ -1,8 +1,8 @@
 """Peak memory beside PyTorch: `python -m benchmarks.memory [JOB ...]`. It needs Linux.
 
-Each engine runs a job three times in a process of its own, holding on to the last loss as a training
-loop does. The figure is the most memory that the process held, less what it held after a tiny run
-of the same job, so it counts the weights and the data but not the library.
+Each engine runs a job three times in a process of its own, holding on to the last loss as a
+training loop does. The figure is the most memory that the process held, less what it held after a
+tiny run, so it counts the weights and the data but not the library.
 """
 
 import argparse

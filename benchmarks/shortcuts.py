@@ -13,6 +13,7 @@ import numpy as np
 import tinygrad_lite as tg
 from benchmarks.engines import ours
 from benchmarks.workloads import WORKLOADS
+from tinygrad_lite.core import Primitive
 from tinygrad_lite.core.dispatch import IMPLEMENTATIONS
 from tinygrad_lite.ops.registry import PRIMITIVES
 
@@ -31,8 +32,21 @@ def main():
     general = {op.ufunc: op for op in PRIMITIVES.values() if op.ufunc}
     linear, small, x = PRIMITIVES["linear"], step("2-16-16-2-sgd"), tg.Value(np.ones(8))
     scalars, table, rows = list(x), tg.Value(np.ones((500, 64))), np.arange(1000) % 500
+    short = tg.Value(np.ones((2000, 4)))
     shortcuts = {
         "Primitive.binary": (mock.patch.dict(IMPLEMENTATIONS, general), step("apple")),
+        "Primitive.unary": (
+            mock.patch.object(Primitive, "unary", Primitive.__call__),
+            ("relu of a scalar", scalars[0].relu),
+        ),
+        "_is_large": (
+            replaced("ops.activations._is_large", lambda x: False),
+            ("sigmoid and relu of 32,000", lambda: table.sigmoid().relu()),
+        ),
+        "ops/rows.py": (
+            replaced("ops.rows._MANY", np.inf),
+            ("softmax of 2,000 rows of 4", lambda: short.softmax()),
+        ),
         "_at_least": (
             replaced("ops.activations._at_least", np.maximum),
             ("relu of a scalar", scalars[0].relu),

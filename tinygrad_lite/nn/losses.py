@@ -38,7 +38,7 @@ class Loss(Module):
         return losses.mean() if self.reduction == "mean" else losses.sum()
 
     def _refuse_empty(self, prediction: Array) -> None:
-        if self.reduction == "mean" and not prediction.size:
+        if self.reduction == "mean" and 0 in prediction.shape:
             raise ValueError(
                 f"{title(self)}: a prediction of shape {prediction.shape} is empty, so it has no "
                 "mean. Skip this batch, or use reduction='sum'."

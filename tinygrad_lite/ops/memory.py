@@ -50,7 +50,7 @@ class Omitted:
 
 
 class Lean(Node):
-    """To every reader, a Node like any other."""
+    """What `record` swaps in for a new Node. To every reader, it is a Node like any other."""
 
     __slots__ = (
         "_args",
@@ -60,7 +60,7 @@ class Lean(Node):
         "_is_whole",
         "_needed",
         "_omitted",
-        "_out",
+        "_weak",
     )
 
     def __init__(self, value: Value) -> None:
@@ -69,7 +69,7 @@ class Lean(Node):
         self.tracked_at, self.serial, self.tracked = node.tracked_at, node.serial, True
         self.name = self.grad = self.loan = self.call = None
         self._handle: Any = weakref.ref(value)  # which holds `out`. None if there are others too.
-        self._out, self._omitted, self._args = weakref.ref(node.out), Omitted(node.out), node.args
+        self._weak, self._omitted, self._args = weakref.ref(node.out), Omitted(node.out), node.args
         self._needed = node.out if reads in ("all", "out") else None  # until the rules have run
         self._held: Array = None  # `out`, once it is to stay
         self._is_spent = self._is_whole = False
@@ -78,12 +78,12 @@ class Lean(Node):
 
     @property
     def out(self) -> Array:
-        out = self._out()
+        out = self._weak()
         return self._restored()._held if out is None else out
 
-    @out.setter
+    @out.setter  # the setters are for `copy.copy`
     def out(self, new: Array) -> None:
-        self._held, self._out = new, weakref.ref(new)
+        self._hold(new)
 
     @property
     def args(self) -> tuple[Array, ...]:
@@ -112,6 +112,9 @@ class Lean(Node):
             return out, (out,)
         return self._omitted if out is None else out, args
 
+    def _hold(self, out: Array) -> None:
+        self._held, self._weak = out, weakref.ref(out)
+
     def _omit_args(self) -> None:
         pairs = zip(self.inputs, self._args, strict=True)
         self._args = tuple([x._omitted if type(x) is Lean else arg for x, arg in pairs])
@@ -124,12 +127,12 @@ class Lean(Node):
     @np.errstate(all="ignore")  # it has warned once already
     def _recompute(self) -> None:
         """Compute again what this Node lacks, and whatever that takes, oldest first."""
-        outs: dict[Any, Array] = {self: self._out()}
+        outs: dict[Any, Array] = {self: self._weak()}
         pending = [self]
         for node in pending:
             for parent, arg in zip(node.inputs, node._args, strict=True):
                 if type(arg) is Omitted and parent not in outs:
-                    outs[parent] = parent._out()
+                    outs[parent] = parent._weak()
                     if outs[parent] is None:
                         pending.append(parent)
         for node in sorted(pending, key=attrgetter("serial")):
@@ -137,7 +140,8 @@ class Lean(Node):
             node._args = tuple([outs[x] if type(arg) is Omitted else arg for x, arg in pairs])
             if outs[node] is None:
                 outs[node] = node.op.forward(*node._args, **node.params)
-            node.out, node._is_whole = outs[node], True
+            node._hold(outs[node])
+            node._is_whole = True
 
 
 @implements(Node)
