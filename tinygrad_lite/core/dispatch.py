@@ -39,5 +39,5 @@ def dispatch(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     implementation = IMPLEMENTATIONS.get(function) or IMPLEMENTATIONS[LookupError](function)
     try:
         return implementation(*args, **kwargs)
-    except TypeError as error:
-        return IMPLEMENTATIONS[TypeError](error, function, implementation, args, kwargs)
+    except TypeError:
+        return IMPLEMENTATIONS[TypeError](function, implementation, args, kwargs)

@@ -100,7 +100,11 @@ class Operand:
             raise TypeError(f"np.{ufunc.__name__}.at cannot change a Value. Set v[i] in a loop.")
         if method != "__call__":
             return dispatch(getattr(ufunc, method), *args, **kwargs)
-        return IMPLEMENTATIONS[np.ufunc](ufunc, args, kwargs) if kwargs else dispatch(ufunc, *args)
+        return (
+            IMPLEMENTATIONS[Operand.__array_ufunc__](ufunc, args, kwargs)
+            if kwargs
+            else dispatch(ufunc, *args)
+        )
 
     # From here on, the list of NumPy's operators and methods.
 

@@ -53,15 +53,8 @@ class Lean(Node):
     """What `record` swaps in for a new Node. To every reader, it is a Node like any other."""
 
     __slots__ = (
-        "_args",
-        "_handle",
-        "_held",
-        "_is_spent",
-        "_is_whole",
-        "_needed",
-        "_omitted",
-        "_weak",
-    )
+        "_args", "_handle", "_held", "_is_spent", "_is_whole", "_needed", "_omitted", "_weak",
+    )  # fmt: skip
 
     def __init__(self, value: Value) -> None:
         node, reads = value.node, value.node.op.reads

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from tinygrad_lite.core import Operand
 from tinygrad_lite.core.dispatch import IMPLEMENTATIONS, dispatch, implements
 from tinygrad_lite.spellings import KEYWORDS, called_function, refuse_keywords, remedy_for
 
@@ -20,18 +21,18 @@ def _missing(function: Any) -> Callable[..., Any]:
 
 
 @implements(TypeError)
-def _mismatched(error: TypeError, function: Any, ours: Any, args: Any, kwargs: Any) -> Any:
-    """Our version raised `error`, perhaps because it lacks one of NumPy's arguments."""
+def _mismatched(function: Any, ours: Any, args: Any, kwargs: Any) -> Any:
+    """Handle the TypeError of our version, which may just lack one of NumPy's arguments."""
     try:
         inspect.signature(ours).bind(*args, **kwargs)
     except TypeError as mismatch:
         if (given := _without_defaults(function, kwargs)) != kwargs.keys():
             return dispatch(function, *args, **{key: kwargs[key] for key in given})
         return call_numpy(function, args, kwargs, f"is not supported in this form ({mismatch})")
-    raise error
+    raise  # by a name, the error would hold its own frames and so the graph
 
 
-@implements(np.ufunc)
+@implements(Operand.__array_ufunc__)
 def _with_keywords(ufunc: np.ufunc, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     why = f"does not support {'=, '.join(kwargs)}= with a tracked Value"
     if "out" in kwargs:
