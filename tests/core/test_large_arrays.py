@@ -91,6 +91,15 @@ def test_a_graph_serves_again_after_its_leaf_has_changed():
     assert_allclose(tg.gradients(tg.gradients(y, x).sum(), x).numpy(), curvature, atol=1e-6)
 
 
+def test_computing_a_product_again_leaves_its_constant_factor_alone():
+    factor = np.tile(X, 4)  # from 256 KiB, NumPy reuses what it takes for a temporary
+    x = Value(factor + 2)
+    y = ((factor * x) ** 2).sum()
+    for count in (1, 2, 3):
+        y.backward()
+        assert_allclose(x.grad, count * 2 * factor**2 * (factor + 2))
+
+
 def test_an_explanation_after_backward_has_the_numbers_of_the_forward_pass():
     x = Value(X, "x")
     y = chain(x)

@@ -130,9 +130,11 @@ class Lean(Node):
                         pending.append(parent)
         for node in sorted(pending, key=attrgetter("serial")):
             pairs = zip(node.inputs, node._args, strict=True)
-            node._args = tuple([outs[x] if type(arg) is Omitted else arg for x, arg in pairs])
+            # NumPy's operators overwrite an array that has only one reference. This is a second.
+            args = [outs[x] if type(arg) is Omitted else arg for x, arg in pairs]
+            node._args = tuple(args)
             if outs[node] is None:
-                outs[node] = node.op.forward(*node._args, **node.params)
+                outs[node] = node.op.forward(*args, **node.params)
             node._hold(outs[node])
             node._is_whole = True
 
