@@ -69,7 +69,7 @@ class Tracer(Scope):
 
     def __enter__(self) -> Self:
         super().__enter__()
-        self.concrete = False
+        self.concrete, self.traced = False, True
         return self
 
     def refusal(self, reason: str) -> JitError:

@@ -143,7 +143,7 @@ def backpropagate(
 
 def quick_pass(order: list[Node], seed: Array, **options: Any) -> Totals | None:
     """A backward pass with no checks on the way. None if it takes masks to tell the answer."""
-    if not current().concrete:
+    if current().traced:
         return None
     totals = backpropagate(order, seed, **options)
     for node, total in totals.items():
@@ -192,4 +192,6 @@ def holds_nan(numbers: Array) -> bool:
     if kind is np.ndarray and numbers.size:
         flat = numbers.ravel("K")
         return math.isnan(flat.item(flat.argmax()))  # a quick pass, in which NaN is the largest
-    return (kind is SCALAR or issubclass(kind, (float, np.floating))) and math.isnan(numbers)
+    if kind is SCALAR or issubclass(kind, (float, np.floating)):
+        return math.isnan(numbers)
+    return hasattr(kind, "examples") and holds_nan(numbers.examples)  # a batch of `vmap`

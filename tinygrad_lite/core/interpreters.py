@@ -20,12 +20,14 @@ class Interpreter:
 
     outer: Interpreter
     recording: bool  # whether operations are added to the graph
-    concrete: bool  # whether numbers are known, as they are not under `jit`
+    concrete: bool  # whether each array's numbers are known, as they are not under `jit` or `vmap`
+    traced = False  # whether not even a NaN can be looked for, as under `jit`
     plain = False  # whether the whole stack computes as NumPy does, so `apply` can be skipped
 
     def __enter__(self) -> Self:
         self.outer = current()
         self.recording, self.concrete = self.outer.recording, self.outer.concrete
+        self.traced = self.outer.traced
         _top.set(self)
         return self
 
