@@ -128,14 +128,7 @@ def per_sample(lib, rng, samples):
 
     params, data = weights(rng, (10, 32), (32,), (32, 1), (1,)), (samples, 10)
     X, y = rng.standard_normal(data, np.float32), rng.standard_normal(samples, np.float32)
-    if hasattr(lib.func, "vmap"):
-        return lib.func.vmap(lib.func.grad(loss), (None, 0, 0)), (params, X, y)
-
-    def looped(params, X, y):
-        each = [lib.grad(loss)(params, X[at], y[at]) for at in range(samples)]
-        return [np.stack(parts) for parts in zip(*each, strict=True)]
-
-    return looped, (params, X, y)
+    return lib.func.vmap(lib.func.grad(loss), (None, 0, 0)), (params, X, y)
 
 
 def rk4(lib, rng, steps):

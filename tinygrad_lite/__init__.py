@@ -32,6 +32,7 @@ _TOOLS = {
     "training": ["batches", "fit", "load", "plot_decision_boundary", "save", "split"],
     "transforms": [
         "flatten", "grad", "gradients", "hessian", "hvp", "jacobian", "jvp", "value_and_grad",
+        "vmap",
     ],
 }  # fmt: skip
 
@@ -49,6 +50,7 @@ if TYPE_CHECKING:
         jacobian,
         jvp,
         value_and_grad,
+        vmap,
     )
 
 __all__ = [
@@ -56,7 +58,8 @@ __all__ = [
     "explain", "fit", "flatten", "gelu", "grad", "gradcheck", "gradients", "hessian", "hvp",
     "jacobian", "jit", "jvp", "leaky_relu", "load", "log_softmax", "logsumexp", "nn", "no_grad",
     "ones", "ops", "optim", "plot_decision_boundary", "primitive", "relu", "save", "seed",
-    "sigmoid", "silu", "softmax", "softplus", "split", "trace_nan", "value_and_grad", "zeros",
+    "sigmoid", "silu", "softmax", "softplus", "split", "trace_nan", "value_and_grad", "vmap",
+    "zeros",
 ]  # fmt: skip
 
 

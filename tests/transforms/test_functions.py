@@ -2,6 +2,8 @@
 
 from collections import namedtuple
 
+import tracemalloc
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -9,7 +11,8 @@ from scipy import optimize
 
 import tinygrad_lite as tg
 from tinygrad_lite import Value
-from tinygrad_lite.transforms.linear import Pullback
+from tinygrad_lite.transforms import linear
+from tinygrad_lite.transforms.mapping import Mapping
 from tinygrad_lite.trees import flatten
 
 Line = namedtuple("Line", "slope offset")
@@ -169,13 +172,32 @@ def test_results_are_the_callers_alone(size):
 
 @pytest.mark.parametrize(("rows", "columns"), [(10_000, 5), (5, 10_000)])
 def test_a_jacobian_costs_a_pass_for_each_element_of_its_shorter_side(rows, columns, monkeypatch):
-    passes, calls, one_pass = [], [], Pullback.__call__
-    monkeypatch.setattr(Pullback, "__call__", lambda *args: passes.append(1) or one_pass(*args))
+    sizes, calls, start = [], [], Mapping.__init__
+    monkeypatch.setattr(Mapping, "__init__", lambda *args: sizes.append(args[2]) or start(*args))
     weights = np.random.default_rng(0).normal(size=(rows, columns))
     found = tg.jacobian(lambda p: calls.append(p) or np.sin(weights @ p))(np.zeros(columns))
     assert_array_equal(found, weights)
     assert len(calls) == 1
-    assert 5 <= len(passes) <= 6
+    assert sizes == [5]
+
+
+@pytest.mark.parametrize("copies", [1, 1000], ids=["by rows", "by columns"])
+def test_a_jacobian_in_chunks_is_the_same(copies, monkeypatch):
+    monkeypatch.setattr(linear, "CHUNK", 60 * copies)
+    x, tiled = np.linspace(1, 2, 7), lambda y: np.tile(y, copies)
+    expected = np.tile(np.tri(7) * np.cos(x), (copies, 1))
+    assert_allclose(tg.jacobian(lambda x: tiled(np.cumsum(np.sin(x))))(x), expected)
+
+
+def test_a_hessian_over_much_data_takes_bounded_memory():
+    data = np.random.default_rng(0).normal(size=(100_000, 1))
+    hessian = tg.hessian(lambda w: np.sum((data * w.sum()) ** 2))
+    tracemalloc.start()
+    found = hessian(np.ones(400))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert_allclose(found, 2 * np.sum(data**2))
+    assert peak < 80e6  # all the rows at once would take 320 MB for each array
 
 
 def test_a_rule_for_arrays_only_still_gives_a_tall_jacobian():

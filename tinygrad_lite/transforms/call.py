@@ -21,12 +21,41 @@ from tinygrad_lite.core.value import exit_guards, value_of
 from tinygrad_lite.ops.labels import labelled_like
 from tinygrad_lite.ops.views import Scope
 from tinygrad_lite.recording import Recording
-from tinygrad_lite.trees import flatten, unflatten
+from tinygrad_lite.trees import Structure, flatten, unflatten
 
 Argnums = int | tuple[int, ...]
 
 
-class Call(Recording, Scope):
+class Transform(Scope):
+    """The interpreter under which the transform named `caller` runs a user's function."""
+
+    caller: str
+
+    def refusal(self, reason: str) -> Exception:
+        return TypeError(f"{self.caller}: {reason}")
+
+    def results(
+        self, function: Callable[..., Any], args: Any, kwargs: dict[str, Any]
+    ) -> tuple[list[Array], Structure]:
+        """The arrays that `function` returns, and how they nest."""
+        try:
+            leaves, structure = flatten(function(*args, **kwargs))
+        except ValueError as error:
+            # NumPy answers our refusal of `array[i] = v` with "setting an array element with a
+            # sequence", since a Value can be indexed.
+            if "tg.zeros" not in str(error.__cause__):
+                raise
+            raise self.refusal(
+                "a plain NumPy array cannot hold a tracked Value. Make the array that you fill "
+                "with tg.zeros or tg.ones, or build it with tg.array."
+            ).with_traceback(error.__traceback__) from None
+        if any(leaf is None for leaf in leaves):
+            raise self.refusal("the function returned None. Is `return` missing?")
+        where = f"{self.caller}: the function's result"
+        return [as_operand(leaf, where) for leaf in leaves], structure
+
+
+class Call(Recording, Transform):
     """Runs `function`, with each leaf of the arguments at `argnums` replaced by a new node.
 
     New nodes keep nested calls apart: in `grad(lambda y: x * y)(x)` the argument `y` is not the
@@ -61,22 +90,9 @@ class Call(Recording, Scope):
         exit_guards.add(self._refuse_exit)
         try:
             with self:
-                leaves, self.out_structure = flatten(function(*arguments, **kwargs))
-        except ValueError as error:
-            # NumPy answers our refusal of `array[i] = v` with "setting an array element with a
-            # sequence", since a Value can be indexed.
-            if "tg.zeros" not in str(error.__cause__):
-                raise
-            raise self.refusal(
-                "a plain NumPy array cannot hold a tracked Value. Make the array that you fill "
-                "with tg.zeros or tg.ones, or build it with tg.array."
-            ).with_traceback(error.__traceback__) from None
+                self.outputs, self.out_structure = self.results(function, arguments, kwargs)
         finally:
             exit_guards.discard(self._refuse_exit)
-        self.outputs = [self._output(leaf) for leaf in leaves]
-
-    def refusal(self, reason: str) -> Exception:
-        return TypeError(f"{self.caller}: {reason}")
 
     def _positions(self, argnums: Argnums, count: int) -> list[int]:
         wanted = (argnums,) if isinstance(argnums, int) else argnums
@@ -95,11 +111,6 @@ class Call(Recording, Scope):
     def from_outside(self, operand: Array) -> Array:
         """What the caller passed: a tracked Value if a graph is being recorded, else numbers."""
         return operand if is_tracked(operand) and self.outer.recording else unwrapped(operand)
-
-    def _output(self, leaf: Any) -> Array:
-        if leaf is None:
-            raise TypeError(f"{self.caller}: the function returned None. Is `return` missing?")
-        return as_operand(leaf, f"{self.caller}: the function's result")
 
     def _refuse_exit(self, node: Node) -> None:
         behind = topological_order(node, since=self.start, seen=self._independent)

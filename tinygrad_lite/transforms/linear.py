@@ -1,5 +1,6 @@
 """Multiplying by a Jacobian J: from the left by a backward pass, from the right by two."""
 
+import functools
 import itertools
 from collections.abc import Callable
 from typing import Any
@@ -17,9 +18,14 @@ from tinygrad_lite.core.graph import (
 from tinygrad_lite.core.masks import MaskedPass, report_nan
 from tinygrad_lite.ops.shapes import flattened
 from tinygrad_lite.recording import Recording
+from tinygrad_lite.transforms.batched import Batched
 from tinygrad_lite.transforms.call import Call
 from tinygrad_lite.transforms.corners import irregular, recorded_pass
 from tinygrad_lite.transforms.gradients import as_values
+from tinygrad_lite.transforms.mapping import Mapping
+
+CHUNK = 2**23  # how many elements the gradients of one batched pass may have in all
+FORWARD_COST = 10_000  # of setting up forward mode: for each Node, as much as so many elements
 
 
 class Pullback:
@@ -50,6 +56,11 @@ class Pullback:
             quick = quick_pass(order, seed, only=self.only, forget=True)
             totals = quick or backpropagate(order, seed, MaskedPass(), self.only, forget=True)
         return [totals[x] if x in totals else np.zeros_like(x.out) for x in self.inputs]
+
+    @functools.cached_property
+    def size(self) -> int:
+        """How many elements the gradients of one pass have."""
+        return sum(node.out.size for node in self.order)
 
     def weights(self) -> Array:
         """A seed that leaves no element out, and in which none cancels another."""
@@ -106,21 +117,24 @@ def jacobian_matrix(call: Call) -> tuple[Array, bool]:
     if not (rows and columns and pullback.order):
         return np.zeros((rows, columns), dtype), pullback.nested
     matrix = None
-    if columns + 2 < rows:  # setting up forward mode costs about two passes
+    if (rows - columns) * pullback.size > FORWARD_COST * len(pullback.order):
         try:
-            push = pushforward(call, pullback)
-            matrix = np.stack([push(_unit(at, columns, dtype)) for at in range(columns)], axis=1)
+            matrix = _on_units(call, pushforward(call, pullback), columns, pullback).T
         except (TypeError, ValueError, AttributeError):
             # A user's rule may run on arrays only, and going row by row asks no more of it.
             if not any(node.inputs and node.op.custom for node in pullback.order):
                 raise
     if matrix is None:
-        matrix = np.stack([join(pullback(_unit(at, rows, dtype))) for at in range(rows)])
+        matrix = _on_units(call, lambda u: join(pullback(u)), rows, pullback)
     pullback.report_nan(matrix)
     return matrix, pullback.nested
 
 
-def _unit(at: int, size: int, dtype: Any) -> Array:
-    vector = np.zeros(size, dtype)
-    vector[at] = 1
-    return vector
+def _on_units(call: Call, linear: Callable[[Array], Array], size: int, pullback: Pullback) -> Array:
+    """`linear` of each unit vector, for as many at a time as the bound on memory allows."""
+    step, chunks = max(1, CHUNK // pullback.size), []
+    for first in range(0, size, step):
+        units = np.eye(min(step, size - first), size, first, float_dtype(pullback.output))
+        with Mapping(call.caller, len(units)) as mapping:
+            chunks += mapping.stacked([linear(Batched(mapping, units))])
+    return chunks[0] if len(chunks) == 1 else np.concatenate(chunks)
