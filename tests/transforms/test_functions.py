@@ -1,8 +1,7 @@
 """The function forms: their values, shapes, types and errors."""
 
-from collections import namedtuple
-
 import tracemalloc
+from collections import namedtuple
 
 import numpy as np
 import pytest

@@ -236,7 +236,7 @@ def fill(array, x):
     return array
 
 
-OUTSIDE, LEAF = tg.zeros(3), Value(1.0)
+OUTSIDE, LEAF, NORM = tg.zeros(3), Value(1.0), nn.BatchNorm1d(1)
 POSITIVE = tg.primitive(lambda x: x[x > 0], None, name="positives")
 
 
@@ -253,7 +253,7 @@ POSITIVE = tg.primitive(lambda x: x[x > 0], None, name="positives")
         (lambda x: fill(OUTSIDE, x), r"\.copy\(\)"),
         (lambda x: fill(tg.grad(np.sum)(x * x) * tg.grad(np.prod)(x), x), r"tg.array\(x\)"),
         (lambda x: (LEAF * x).sum().backward(), "Use tg.grad"),
-        (lambda x, norm=nn.BatchNorm1d(1): norm(x[:, None]), r"eval\(\)"),
+        (lambda x: NORM(x[:, None]), r"eval\(\)"),
         (lambda x: None, "`return` missing"),
         (POSITIVE, "one shape for all"),
     ],

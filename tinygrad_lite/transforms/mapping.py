@@ -58,7 +58,7 @@ class Mapping(Transform):
             )
         self.outer.write(owner, attribute, new)
 
-    def example_of(self, examples: Array) -> Value:
+    def example_of(self, examples: Array) -> Array:
         if is_tracked(examples):
             return getitem(examples, self.index, template=(ARRAY,))
         return Value(Batched(self, unwrapped(examples)), requires_grad=False)
@@ -88,6 +88,7 @@ class Mapping(Transform):
             again[value.node] = Value(numbers.examples)
         return Batched(self, again[value.node])
 
+    @np.errstate(all="ignore")  # whatever there is to warn of has been
     def _recorded(self, node: Node, again: dict[Node, Array]) -> Array:
         args = [self._in_graph(x, again) if is_tracked(x) else x for x in as_values(node)[1:]]
         params = dict(node.params)
@@ -138,7 +139,9 @@ def _axes(given: Any, structure: Structure, name: str) -> list[int | None]:
         where = f"vmap: to match what it describes, {name}"
         items = flatten_like((kind, keys, (None,) * len(children)), given, where)
         parts = zip(keys or range(len(items)), items, children, strict=True)
-        return [axis for key, *part in parts for axis in _axes(*part, f"{name}[{key!r}]")]
+        return [
+            axis for key, item, child in parts for axis in _axes(item, child, f"{name}[{key!r}]")
+        ]
     if not (given is None or isinstance(given, (int, np.integer))) or isinstance(given, bool):
         raise TypeError(f"vmap: {name} must be an axis or None, not {given!r}")
     if structure:
