@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import Any, NoReturn
 
+import numpy as np
+
 from tinygrad_lite.core import Array, Operand, current
 from tinygrad_lite.ops.views import scopes
 
@@ -47,6 +49,10 @@ class Batched(Operand):
         "Return it and look at it outside. Index tg.array(table), fill tg.zeros, and wrap other "
         "code in tg.primitive, which is looped.",
     )
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
+        kwargs.pop("order", None)  # one example has no layout of its own
+        return super().__array_ufunc__(ufunc, method, *args, **kwargs)
 
     def __setitem__(self, *ignored: Any) -> NoReturn:
         raise self.tracer.refusal(

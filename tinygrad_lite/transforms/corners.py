@@ -47,16 +47,18 @@ class CornerPass(MaskedPass):
         super().__call__(node, grad, totals, positions)
 
 
-@np.errstate(all="ignore")
 def recorded_pass(
     order: list[Node], seed: Array, wrt: Collection[Node], operands: Operands
 ) -> Totals:
     """The gradients of `wrt` from rules that run on Values, fit to be differentiated again."""
     lengths = [node for node in order if node.inputs and node.op.squared and current().recording]
-    order, detours = _around_squares(order, set(lengths).difference(wrt), operands)
-    totals = backpropagate(order, seed, CornerPass(operands, detours, {}), set(order))
-    if factors := _undefined_slopes(lengths, totals):
-        totals = backpropagate(order, seed, CornerPass(operands, detours, factors), set(order))
+    if not lengths:
+        return backpropagate(order, seed, MaskedPass(operands), set(order))
+    with np.errstate(all="ignore"):
+        order, detours = _around_squares(order, set(lengths).difference(wrt), operands)
+        totals = backpropagate(order, seed, CornerPass(operands, detours, {}), set(order))
+        if factors := _undefined_slopes(lengths, totals):
+            totals = backpropagate(order, seed, CornerPass(operands, detours, factors), set(order))
     return totals
 
 

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from tinygrad_lite.core import Array, as_operand, is_tracked
+from tinygrad_lite.recording import Recording
 from tinygrad_lite.transforms.call import Argnums, Call, hand_over
 from tinygrad_lite.transforms.linear import (
     Pullback,
@@ -62,8 +63,8 @@ def hessian(f: Function, argnums: Argnums = 0, *, stack: bool = False) -> Functi
 
     It is the Jacobian of the gradient, and `stack=True` gives it as one square matrix.
     """
-    gradient = _transform("hessian", f, argnums, lambda call: _gradient(call)[0])
-    return _transform("hessian", gradient, argnums, _matrix if stack else _blocks)
+    finish = _matrix if stack else _blocks
+    return _transform("hessian", f, argnums, lambda call: finish(_differentiated(call)))
 
 
 def jvp(f: Function, x: Any, v: Any, *args: Any) -> Any:
@@ -83,8 +84,7 @@ def jvp(f: Function, x: Any, v: Any, *args: Any) -> Any:
 
 def hvp(f: Function, x: Any, v: Any, *args: Any) -> Any:
     """H·v: the Hessian of `f(x, *args)` times `v`, without forming it. It is shaped like `x`."""
-    gradient = _transform("hvp", f, 0, lambda call: _gradient(call)[0])
-    call = Call("hvp", gradient, 0, (x, *args), {})
+    call = _transform("hvp", f, 0, _differentiated)(x, *args)
     direction = _direction(call, v)
     pullback = Pullback(call, join(call.outputs), call.inputs)
     products = pullback(direction.astype(pullback.output.dtype))  # H is symmetric: v·H = H·v
@@ -118,6 +118,18 @@ def _transform(name: str, f: Function, argnums: Any, finish: Callable[[Call], An
 
 def _gradient(call: Call) -> tuple[Any, bool]:
     """The gradient, and whether the call is nested."""
+    gradients, nested = _gradients(call, recorded=False)
+    return unflatten(call.in_structure, [hand_over(part, nested) for part in gradients]), nested
+
+
+def _differentiated(call: Call) -> Call:
+    """The call as if its function had returned its own gradient."""
+    with Recording(True):
+        call.outputs, call.out_structure = _gradients(call, recorded=True)[0], call.in_structure
+    return call
+
+
+def _gradients(call: Call, recorded: bool) -> tuple[list[Array], bool]:
     if call.out_structure is not None or call.outputs[0].size != 1:
         structure = call.out_structure
         got = f"a {structure[0].__name__}" if structure else f"shape {call.outputs[0].shape}"
@@ -127,10 +139,10 @@ def _gradient(call: Call) -> tuple[Any, bool]:
         )
     (output,) = call.outputs
     pullback = Pullback(call, output, call.inputs)
+    pullback.nested |= recorded
     seed = np.ones(output.shape, output.dtype) if output.shape else output.dtype.type(1)
     pullback.report_nan(*(gradients := pullback(seed)))
-    gradients = [hand_over(gradient, pullback.nested) for gradient in gradients]
-    return unflatten(call.in_structure, gradients), pullback.nested
+    return gradients, pullback.nested
 
 
 def _matrix(call: Call) -> Any:
