@@ -91,7 +91,7 @@ def test_a_batch_of_batches_and_a_compiled_one_equal_loops(name):
 
 
 @pytest.mark.parametrize("name", [name for name in PURE if PRIMITIVES[name].differentiable_at])
-def test_a_batched_backward_pass_equals_one_for_each_row(name):
+def test_a_batched_backward_pass_equals_one_for_each_row(name, as_if_large):
     for _, f, inputs, wrt in calls(name, 2):
         values = [tg.Value(x) if at in wrt else x for at, x in enumerate(inputs)]
         rows = [tg.gradients(y, [values[at] for at in wrt]) for y in f(*values).ravel()]

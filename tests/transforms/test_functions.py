@@ -14,6 +14,8 @@ from tinygrad_lite.transforms import linear
 from tinygrad_lite.transforms.mapping import Mapping
 from tinygrad_lite.trees import flatten
 
+pytestmark = pytest.mark.usefixtures("at_any_size")
+
 Line = namedtuple("Line", "slope offset")
 X, V = np.array([1.3, 0.7, 0.8, 1.9]), np.array([1.0, -2.0, 0.0, 0.5])
 T = np.linspace(0, 2, 9)

@@ -10,6 +10,8 @@ from numpy.testing import assert_allclose
 import tinygrad_lite as tg
 from tinygrad_lite import Value, nn
 
+pytestmark = pytest.mark.usefixtures("at_any_size")
+
 # Each turns a function of one number into its derivative, by a different route.
 ROUTES = {
     "grad": tg.grad,

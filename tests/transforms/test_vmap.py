@@ -120,13 +120,24 @@ def test_backward_reaches_the_arguments_and_the_weights_of_a_model():
 
 
 def test_per_sample_gradients_of_a_models_weights():
-    model = nn.Sequential(nn.Conv2d(1, 2, 2), nn.MaxPool2d(2), nn.Flatten(), nn.Linear(2, 1))
+    model = nn.Sequential(
+        nn.Conv2d(1, 2, 2), nn.MaxPool2d(2, padding=1), nn.Flatten(), nn.Linear(8, 1)
+    )
     images = np.random.default_rng(0).normal(size=(4, 1, 1, 3, 3))
 
     def gradient(image):
         return tg.flatten(tg.gradients(model(image).sum() ** 2, model.parameters()))[0].detach()
 
     assert_allclose(tg.vmap(gradient)(images), [gradient(image).numpy() for image in images])
+
+
+def test_the_checking_tools_see_through_a_batch():
+    tg.gradcheck(tg.vmap(loss, (None, 0, 0)), W, X, Y, order=2)
+    w = Value(W)
+    story = tg.explain(tg.vmap(loss, (None, 0, 0))(w, X, Y).sum(), w)
+    assert_allclose(story.total, tg.grad(lambda w: loss(w, X, Y).sum())(W))
+    with pytest.raises(FloatingPointError, match="log"), tg.trace_nan():
+        tg.vmap(np.log)(Value(X))
 
 
 def test_an_example_is_a_slice_of_the_tracked_argument():
@@ -169,6 +180,15 @@ def test_masks_hold_inside_and_outside_a_batch(name):
     inside, outside = tg.vmap(tg.grad(f)), summed_gradient(tg.vmap(f))
     for gradient in (inside, outside, tg.jit(inside), tg.jit(outside)):
         assert_allclose(gradient(np.stack([at, at, at])), [slope] * 3, atol=1e-12)
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("name", STRUCTURAL)
+def test_masks_hold_in_a_jacobians_batch_of_rows_or_columns(name, as_if_large):
+    f, at, slope = STRUCTURAL[name]
+    for rows in (1, 4):
+        found = tg.jacobian(lambda x, rows=rows: f(x) * np.ones(rows))(at)
+        assert_allclose(found, [slope] * rows, atol=1e-12)
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")

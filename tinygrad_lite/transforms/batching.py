@@ -21,6 +21,7 @@ from tinygrad_lite.ops.masking import along_axis, by_matrix
 from tinygrad_lite.ops.reductions import reduced_axes
 from tinygrad_lite.ops.registry import PRIMITIVES
 from tinygrad_lite.ops.shapes import broadcast_to, reshaped, transposed
+from tinygrad_lite.ops.windows import fold, unfold
 from tinygrad_lite.transforms.batched import Batched
 
 BatchingRule = Callable[..., Any]
@@ -232,6 +233,26 @@ def _solve(batch: Batch, op: Primitive, a: Array, b: Array, **params: Any) -> An
     return transposed(
         reshaped(batch(op, a, wide, **params), (rows, len(batch), columns)), [1, 0, 2]
     )
+
+
+@_rule("unfold", "fold", "window_max", "first_winners")
+def _on_windows(batch: Batch, op: Primitive, x: Array, *others: Array, **params: Any) -> Any:
+    """More examples are more channels. Those are axis 1 of images, and axis 0 of windows."""
+    given, made = int(op is unfold), int(op is fold)
+
+    def merged(x: Array) -> Array:
+        shape = list(x.shape)
+        shape[given] *= len(batch)
+        return np.moveaxis(batch.spread(x), 0, given).reshape(shape)
+
+    if others and batch.holds(others[-1]):  # which places are padding
+        return None
+    if op is fold:
+        samples, channels, *image = params["shape"]
+        params["shape"] = samples, len(batch) * channels, *image
+    out = batch(op, *map(merged, [x, *others[:-1]]), *others[-1:], **params)
+    split = out.reshape(*out.shape[:made], len(batch), x.shape[given], *out.shape[made + 1 :])
+    return np.moveaxis(split, made, 0)
 
 
 def _batched_index(

@@ -26,6 +26,7 @@ from tinygrad_lite.ops.elementary import square
 from tinygrad_lite.ops.logic import unknown
 
 Operands = Callable[[Node], tuple[Array, ...]]
+_WEIGHTS = 2 + np.sin(np.arange(997.0) ** 2)
 
 
 class CornerPass(MaskedPass):
@@ -115,4 +116,4 @@ def _undefined_slopes(lengths: list[Node], totals: Totals) -> dict[Node, Value]:
 
 def irregular(size: int) -> Array:
     """Weights from 1 to 3, with so little pattern that no sum of them cancels by chance."""
-    return np.resize(2 + np.sin(np.arange(min(size, 997), dtype=float) ** 2), size)
+    return _WEIGHTS[:size] if size <= len(_WEIGHTS) else np.resize(_WEIGHTS, size)

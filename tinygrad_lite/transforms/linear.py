@@ -2,12 +2,13 @@
 
 import functools
 import itertools
+import math
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from tinygrad_lite.core import Array, Value, is_tracked, unwrapped
+from tinygrad_lite.core import Array, Value, current, is_tracked, unwrapped
 from tinygrad_lite.core.graph import (
     backpropagate,
     holds_nan,
@@ -17,6 +18,7 @@ from tinygrad_lite.core.graph import (
 )
 from tinygrad_lite.core.masks import MaskedPass, report_nan
 from tinygrad_lite.ops.shapes import flattened
+from tinygrad_lite.ops.views import scopes
 from tinygrad_lite.recording import Recording
 from tinygrad_lite.transforms.batched import Batched
 from tinygrad_lite.transforms.call import Call
@@ -24,7 +26,8 @@ from tinygrad_lite.transforms.corners import irregular, recorded_pass
 from tinygrad_lite.transforms.gradients import as_values
 from tinygrad_lite.transforms.mapping import Mapping
 
-CHUNK = 2**23  # how many elements the gradients of one batched pass may have in all
+CHUNK = 2**22  # how many elements the gradients of one batched pass may have in all
+FEW = 3  # so many plain passes are quicker than a batched one
 FORWARD_COST = 10_000  # of setting up forward mode: for each Node, as much as so many elements
 
 
@@ -59,8 +62,9 @@ class Pullback:
 
     @functools.cached_property
     def size(self) -> int:
-        """How many elements the gradients of one pass have."""
-        return sum(node.out.size for node in self.order)
+        """How many elements the gradients of one pass have, for all the examples of any `vmap`."""
+        examples = math.prod(scope.size for scope in scopes() if isinstance(scope, Mapping))
+        return examples * sum(node.out.size for node in self.order)
 
     def weights(self) -> Array:
         """A seed that leaves no element out, and in which none cancels another."""
@@ -88,7 +92,7 @@ def pushforward(call: Call, pullback: Pullback) -> Callable[[Array], Array]:
         product = join(pullback(u))
     transposed = Pullback(call, product, [u])
     transposed.nested = pullback.nested
-    return lambda v: transposed(v.astype(product.dtype))[0]
+    return lambda v: transposed(v if v.dtype == product.dtype else v.astype(product.dtype))[0]
 
 
 def float_dtype(operand: Array) -> Any:
@@ -97,6 +101,8 @@ def float_dtype(operand: Array) -> Any:
 
 def join(parts: list[Array]) -> Array:
     """All the elements of `parts` as one vector."""
+    if len(parts) == 1 and len(parts[0].shape) == 1:
+        return parts[0]
     with Recording(True):
         if len(parts) == 1:
             return flattened(parts[0])
@@ -116,8 +122,8 @@ def jacobian_matrix(call: Call) -> tuple[Array, bool]:
     dtype = float_dtype(pullback.output)
     if not (rows and columns and pullback.order):
         return np.zeros((rows, columns), dtype), pullback.nested
-    matrix = None
-    if (rows - columns) * pullback.size > FORWARD_COST * len(pullback.order):
+    matrix, setup = None, 0 if current().traced else FORWARD_COST * len(pullback.order)
+    if (rows - columns) * pullback.size > setup:
         try:
             matrix = _on_units(call, pushforward(call, pullback), columns, pullback).T
         except (TypeError, ValueError, AttributeError):
@@ -135,6 +141,9 @@ def _on_units(call: Call, linear: Callable[[Array], Array], size: int, pullback:
     step, chunks = max(1, CHUNK // pullback.size), []
     for first in range(0, size, step):
         units = np.eye(min(step, size - first), size, first, float_dtype(pullback.output))
+        if len(units) <= FEW:
+            chunks.append(np.stack([linear(unit) for unit in units]))
+            continue
         with Mapping(call.caller, len(units)) as mapping:
             chunks += mapping.stacked([linear(Batched(mapping, units))])
     return chunks[0] if len(chunks) == 1 else np.concatenate(chunks)
