@@ -1,4 +1,4 @@
-"""Every primitive's batching, and every kind of index, against a loop over the examples."""
+"""Every primitive, function, layer and kind of index in a batch, against a loop."""
 
 import itertools
 
@@ -7,8 +7,12 @@ import pytest
 from numpy.testing import assert_allclose
 
 import tinygrad_lite as tg
+from tests.nn.cases import LAYERS, LOSSES
 from tests.ops.cases import CASES, joined, pick
 from tests.ops.test_primitives import PURE, differentiable
+from tests.programs import random_program
+from tests.recipes import LINES
+from tinygrad_lite import nn
 from tinygrad_lite.ops.registry import PRIMITIVES
 
 SIZE = 5  # few cases have an axis of this length, so a mixed-up axis shows
@@ -39,10 +43,11 @@ def ways_to_batch(inputs, rng, most=3):
         yield axes, [x if axis is None else examples_like(x) for x, axis in pairs]
 
 
-def same(found, expected):
+def same(found, expected, is_single=False):
     found, expected = np.asarray(found), np.asarray(expected)
     assert (found.shape, found.dtype) == (expected.shape, expected.dtype)
-    assert_allclose(found, expected, rtol=1e-9, atol=1e-11)
+    tolerance = 1e-4 if is_single or found.dtype == np.float32 else 1e-9
+    assert_allclose(found, expected, rtol=tolerance, atol=tolerance / 100)
 
 
 def summary(y):
@@ -97,6 +102,30 @@ def test_a_batched_backward_pass_equals_one_for_each_row(name, as_if_large):
         rows = [tg.gradients(y, [values[at] for at in wrt]) for y in f(*values).ravel()]
         expected = np.stack([np.concatenate(row, axis=None).numpy() for row in rows])
         same(tg.jacobian(f, wrt, stack=True)(*inputs), expected)
+
+
+@pytest.mark.parametrize("recipes", LINES, ids=lambda recipes: recipes[0])
+def test_each_numpy_function_runs_in_a_batch(recipes):
+    for seed, recipe in enumerate(recipes):
+        program = random_program(seed, 1, recipe)
+        batch = [np.stack([x, x * 0.999]) for x in program.inputs]
+        both = tg.value_and_grad(lambda x, program=program: program.function(*x))
+        rows = [tg.flatten(both([x[at] for x in batch]))[0] for at in range(2)]
+        found = tg.vmap(lambda x, both=both: tg.flatten(both(x))[0])(batch)
+        same(found, np.stack(rows), program.uses_float32)
+
+
+@pytest.mark.parametrize("name", LAYERS | LOSSES)
+def test_each_layer_and_loss_runs_in_a_batch(name):
+    case = (LAYERS | LOSSES)[name]
+    module, inputs = case.build(nn).eval(), case.draw(np.random.default_rng(1))
+    args = [np.stack([x, x * 0.99 if x.dtype.kind == "f" else x]) for x in inputs]
+    with tg.no_grad():
+        check(module, (0,) * len(args), args, ())
+    if args[0].dtype.kind == "f":
+        for parameter in module.parameters():
+            parameter.requires_grad = False
+        check(module, (0,) * len(args), args, (0,))
 
 
 INDICES = [np.array(1), np.array([1, 0, 1]), np.array([[0], [-1]])]

@@ -201,6 +201,12 @@ def test_a_hessian_over_much_data_takes_bounded_memory():
     assert peak < 80e6  # all the rows at once would take 320 MB for each array
 
 
+def test_a_rule_that_needs_a_plain_gradient_gives_a_nested_jacobian():
+    running = tg.primitive(np.cumsum, lambda grad, out, x: np.cumsum(np.asarray(grad)[::-1])[::-1])
+    found = tg.jacobian(lambda x: running(x**2))(Value(np.arange(5.0)))
+    assert_allclose(found.numpy(), np.tri(5) * 2 * np.arange(5))
+
+
 def test_a_rule_for_arrays_only_still_gives_a_tall_jacobian():
     square = tg.primitive(np.square, lambda grad, out, x: 2 * x * np.asarray(grad))
     assert_allclose(tg.jacobian(lambda a: square(a * T))(3.0), 6 * T**2)

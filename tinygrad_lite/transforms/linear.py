@@ -66,6 +66,11 @@ class Pullback:
         examples = math.prod(scope.size for scope in scopes() if isinstance(scope, Mapping))
         return examples * sum(node.out.size for node in self.order)
 
+    @property
+    def has_custom_rule(self) -> bool:
+        """A user's rule may take nothing but a plain array for its `grad`."""
+        return any(node.inputs and node.op.custom for node in self.order)
+
     def weights(self) -> Array:
         """A seed that leaves no element out, and in which none cancels another."""
         return (
@@ -127,8 +132,7 @@ def jacobian_matrix(call: Call) -> tuple[Array, bool]:
         try:
             matrix = _on_units(call, pushforward(call, pullback), columns, pullback).T
         except (TypeError, ValueError, AttributeError):
-            # A user's rule may run on arrays only, and going row by row asks no more of it.
-            if not any(node.inputs and node.op.custom for node in pullback.order):
+            if not pullback.has_custom_rule:  # going by rows asks no more of it
                 raise
     if matrix is None:
         matrix = _on_units(call, lambda u: join(pullback(u)), rows, pullback)
@@ -141,7 +145,7 @@ def _on_units(call: Call, linear: Callable[[Array], Array], size: int, pullback:
     step, chunks = max(1, CHUNK // pullback.size), []
     for first in range(0, size, step):
         units = np.eye(min(step, size - first), size, first, float_dtype(pullback.output))
-        if len(units) <= FEW:
+        if len(units) <= FEW or (pullback.nested and pullback.has_custom_rule):
             chunks.append(np.stack([linear(unit) for unit in units]))
             continue
         with Mapping(call.caller, len(units)) as mapping:
