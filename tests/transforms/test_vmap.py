@@ -145,6 +145,12 @@ def test_an_example_is_a_slice_of_the_tracked_argument():
     assert_allclose(tg.vmap(lambda one: tg.gradients(one**2, x))(x).numpy(), np.diag(2 * Y))
 
 
+def test_a_gradient_from_outside_can_be_read():
+    w = Value(W)
+    (w * w).sum().backward()
+    assert_allclose(tg.vmap(lambda x: x * w.grad)(X), 2 * W * X)
+
+
 def test_detach_holds_an_example_constant():
     assert_allclose(summed_gradient(tg.vmap(lambda x: x * x.detach()))(Y), Y)
 
@@ -266,7 +272,7 @@ POSITIVE = tg.primitive(lambda x: x[x > 0], None, name="positives")
         (lambda x: x if x[0] > 0 else -x, "np.where"),
         (lambda x: x[0].item(), "look at it outside"),
         (lambda x: np.fft.fft(x), "tg.primitive"),
-        (lambda x: W[x.argmax()], r"tg.array\(table\)"),
+        (lambda x: W[x.argmax()], "index arrays with tg.array"),
         (lambda x: x[x > 0], r"np.where\(mask"),
         (lambda x: fill(np.zeros(3), x), "tg.zeros"),
         (lambda x: fill(x, x), r"\.copy\(\)"),

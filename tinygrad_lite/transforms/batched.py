@@ -46,8 +46,8 @@ class Batched(Operand):
     __array__ = __float__ = __round__ = __reduce_ex__ = item = tolist = _refusal(
         "printing, float(), .item(), .numpy(), .data, np.asarray, an unsupported function, or "
         "indexing or filling a plain array",
-        "Return it and look at it outside. Index tg.array(table), fill tg.zeros, and wrap other "
-        "code in tg.primitive, which is looped.",
+        "Return it and look at it outside. Build and index arrays with tg.array, fill tg.zeros, "
+        "and wrap other code in tg.primitive, which is looped.",
     )
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:

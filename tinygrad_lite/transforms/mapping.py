@@ -50,7 +50,10 @@ class Mapping(Transform):
         return tuple(Batched(self, part) for part in out[: op.outputs])
 
     def write(self, owner: Any, attribute: str, new: Any) -> None:
-        if getattr(owner, "serial", 0) < self.since:
+        old = self.read(owner, attribute) if attribute == "grad" else None
+        # Reading `.grad` stores a copy of it.
+        is_copy = type(old) is type(new) is np.ndarray and old.tobytes() == new.tobytes()
+        if getattr(owner, "serial", 0) < self.since and not is_copy:
             raise self.refusal(
                 "the function changes a gradient, a weight or a running statistic, which all the "
                 "examples share. Use tg.grad in place of backward(), put batch normalisation in "
