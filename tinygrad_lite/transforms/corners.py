@@ -26,6 +26,7 @@ from tinygrad_lite.ops.elementary import square
 from tinygrad_lite.ops.logic import unknown
 
 Operands = Callable[[Node], tuple[Array, ...]]
+_WEIGHTS = 2 + np.sin(np.arange(997.0) ** 2)
 
 
 class CornerPass(MaskedPass):
@@ -47,16 +48,18 @@ class CornerPass(MaskedPass):
         super().__call__(node, grad, totals, positions)
 
 
-@np.errstate(all="ignore")
 def recorded_pass(
     order: list[Node], seed: Array, wrt: Collection[Node], operands: Operands
 ) -> Totals:
     """The gradients of `wrt` from rules that run on Values, fit to be differentiated again."""
     lengths = [node for node in order if node.inputs and node.op.squared and current().recording]
-    order, detours = _around_squares(order, set(lengths).difference(wrt), operands)
-    totals = backpropagate(order, seed, CornerPass(operands, detours, {}), set(order))
-    if factors := _undefined_slopes(lengths, totals):
-        totals = backpropagate(order, seed, CornerPass(operands, detours, factors), set(order))
+    if not lengths:
+        return backpropagate(order, seed, MaskedPass(operands), set(order))
+    with np.errstate(all="ignore"):
+        order, detours = _around_squares(order, set(lengths).difference(wrt), operands)
+        totals = backpropagate(order, seed, CornerPass(operands, detours, {}), set(order))
+        if factors := _undefined_slopes(lengths, totals):
+            totals = backpropagate(order, seed, CornerPass(operands, detours, factors), set(order))
     return totals
 
 
@@ -113,4 +116,4 @@ def _undefined_slopes(lengths: list[Node], totals: Totals) -> dict[Node, Value]:
 
 def irregular(size: int) -> Array:
     """Weights from 1 to 3, with so little pattern that no sum of them cancels by chance."""
-    return np.resize(2 + np.sin(np.arange(min(size, 997), dtype=float) ** 2), size)
+    return _WEIGHTS[:size] if size <= len(_WEIGHTS) else np.resize(_WEIGHTS, size)

@@ -1,12 +1,14 @@
 """Multiplying by a Jacobian J: from the left by a backward pass, from the right by two."""
 
+import functools
 import itertools
+import math
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from tinygrad_lite.core import Array, Value, is_tracked, unwrapped
+from tinygrad_lite.core import Array, Value, current, is_tracked, unwrapped
 from tinygrad_lite.core.graph import (
     backpropagate,
     holds_nan,
@@ -16,10 +18,17 @@ from tinygrad_lite.core.graph import (
 )
 from tinygrad_lite.core.masks import MaskedPass, report_nan
 from tinygrad_lite.ops.shapes import flattened
+from tinygrad_lite.ops.views import scopes
 from tinygrad_lite.recording import Recording
+from tinygrad_lite.transforms.batched import Batched
 from tinygrad_lite.transforms.call import Call
 from tinygrad_lite.transforms.corners import irregular, recorded_pass
 from tinygrad_lite.transforms.gradients import as_values
+from tinygrad_lite.transforms.mapping import Mapping
+
+CHUNK = 2**22  # how many elements the gradients of one batched pass may have in all
+FEW = 3  # so many plain passes are quicker than a batched one
+FORWARD_COST = 10_000  # of setting up forward mode: for each Node, as much as so many elements
 
 
 class Pullback:
@@ -51,6 +60,17 @@ class Pullback:
             totals = quick or backpropagate(order, seed, MaskedPass(), self.only, forget=True)
         return [totals[x] if x in totals else np.zeros_like(x.out) for x in self.inputs]
 
+    @functools.cached_property
+    def size(self) -> int:
+        """How many elements the gradients of one pass have, for all the examples of any `vmap`."""
+        examples = math.prod(scope.size for scope in scopes() if isinstance(scope, Mapping))
+        return examples * sum(node.out.size for node in self.order)
+
+    @property
+    def has_custom_rule(self) -> bool:
+        """A user's rule may take nothing but a plain array for its `grad`."""
+        return any(node.inputs and node.op.custom for node in self.order)
+
     def weights(self) -> Array:
         """A seed that leaves no element out, and in which none cancels another."""
         return (
@@ -77,7 +97,7 @@ def pushforward(call: Call, pullback: Pullback) -> Callable[[Array], Array]:
         product = join(pullback(u))
     transposed = Pullback(call, product, [u])
     transposed.nested = pullback.nested
-    return lambda v: transposed(v.astype(product.dtype))[0]
+    return lambda v: transposed(v if v.dtype == product.dtype else v.astype(product.dtype))[0]
 
 
 def float_dtype(operand: Array) -> Any:
@@ -86,6 +106,8 @@ def float_dtype(operand: Array) -> Any:
 
 def join(parts: list[Array]) -> Array:
     """All the elements of `parts` as one vector."""
+    if len(parts) == 1 and len(parts[0].shape) == 1:
+        return parts[0]
     with Recording(True):
         if len(parts) == 1:
             return flattened(parts[0])
@@ -105,22 +127,27 @@ def jacobian_matrix(call: Call) -> tuple[Array, bool]:
     dtype = float_dtype(pullback.output)
     if not (rows and columns and pullback.order):
         return np.zeros((rows, columns), dtype), pullback.nested
-    matrix = None
-    if columns + 2 < rows:  # setting up forward mode costs about two passes
+    matrix, setup = None, 0 if current().traced else FORWARD_COST * len(pullback.order)
+    if (rows - columns) * pullback.size > setup:
         try:
-            push = pushforward(call, pullback)
-            matrix = np.stack([push(_unit(at, columns, dtype)) for at in range(columns)], axis=1)
+            matrix = _on_units(call, pushforward(call, pullback), columns, pullback).T
         except (TypeError, ValueError, AttributeError):
-            # A user's rule may run on arrays only, and going row by row asks no more of it.
-            if not any(node.inputs and node.op.custom for node in pullback.order):
+            if not pullback.has_custom_rule:  # going by rows asks no more of it
                 raise
     if matrix is None:
-        matrix = np.stack([join(pullback(_unit(at, rows, dtype))) for at in range(rows)])
+        matrix = _on_units(call, lambda u: join(pullback(u)), rows, pullback)
     pullback.report_nan(matrix)
     return matrix, pullback.nested
 
 
-def _unit(at: int, size: int, dtype: Any) -> Array:
-    vector = np.zeros(size, dtype)
-    vector[at] = 1
-    return vector
+def _on_units(call: Call, linear: Callable[[Array], Array], size: int, pullback: Pullback) -> Array:
+    """`linear` of each unit vector, for as many at a time as the bound on memory allows."""
+    step, chunks = max(1, CHUNK // pullback.size), []
+    for first in range(0, size, step):
+        units = np.eye(min(step, size - first), size, first, float_dtype(pullback.output))
+        if len(units) <= FEW or (pullback.nested and pullback.has_custom_rule):
+            chunks.append(np.stack([linear(unit) for unit in units]))
+            continue
+        with Mapping(call.caller, len(units)) as mapping:
+            chunks += mapping.stacked([linear(Batched(mapping, units))])
+    return chunks[0] if len(chunks) == 1 else np.concatenate(chunks)
