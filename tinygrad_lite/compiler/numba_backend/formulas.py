@@ -90,15 +90,19 @@ def _template(node: Variable) -> str | None:
     return template
 
 
-def formula(node: Variable, texts: list[str]) -> str:
-    """`texts` name the inputs. Numba promotes dtypes by its own rules, so casts are written."""
+def formula(node: Variable, args: list[str]) -> str:
+    """Numba promotes dtypes by its own rules, so `args` must have the node's `loop_dtypes`."""
     template = _template(node)
     assert template is not None
-    dtypes = loop_dtypes(node)
-    args = [converted(*each) for each in zip(operands(node), texts, dtypes, strict=True)]
-    text = template.format(*args, type=type_name(dtypes[0]))
+    text = template.format(*args, type=type_name(loop_dtypes(node)[0]))
     exact = node.dtype.kind == "f" and node.op.forward in SIGNS
     return text if exact or node.op is astype else f"{type_name(node.dtype)}({text})"
+
+
+def checks(node: Variable, result: str) -> list[str]:
+    """Python would raise, or there is work to do that only the other back end does."""
+    is_checked = (node.weak and node.op.ufunc in (np.divide, np.power)) or node.op is zero_lines
+    return [f"failed[0] |= not np.isfinite({result})"] * is_checked
 
 
 def converted(node: Variable, text: str, dtype: np.dtype[Any]) -> str:

@@ -1,10 +1,12 @@
 """The source of each kernel: a few plain loops over pointers."""
 
 import math
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from tinygrad_lite.compiler.expressions import loop_dtypes
 from tinygrad_lite.compiler.numba_backend import formulas
 from tinygrad_lite.compiler.numba_backend.formulas import REDUCTIONS
 from tinygrad_lite.compiler.numba_backend.schedule import Schedule, Step, c_strides
@@ -12,7 +14,6 @@ from tinygrad_lite.compiler.program import Variable
 from tinygrad_lite.compiler.source import indent
 from tinygrad_lite.ops.indexing import getitem
 from tinygrad_lite.ops.logic import require
-from tinygrad_lite.ops.products import zero_lines
 from tinygrad_lite.ops.reductions import reduced_axes
 
 
@@ -60,6 +61,24 @@ def _merge_axes(shape: tuple[int, ...], strides: list[list[int]]) -> list[tuple[
     return loops or [(1, [0] * len(strides))]
 
 
+def _element(pointer: str, strides: Iterable[int]) -> str:
+    terms = [f"i{axis}" + f" * {step}" * (step != 1) for axis, step in enumerate(strides) if step]
+    return f"{pointer}[{' + '.join(terms) or 0}]"
+
+
+def _nested(
+    lengths: Iterable[int], inside: list[str], before: Iterable[str] = (), after: Iterable[str] = ()
+) -> list[str]:
+    """Loops around `inside`, with `before` and `after` around the innermost."""
+    *outer, innermost = (
+        f"for i{axis} in range({length if axis else 'n'}):" for axis, length in enumerate(lengths)
+    )
+    body = [*before, innermost, *indent(inside), *after]
+    for header in reversed(outer):
+        body = [header, *indent(body)]
+    return body
+
+
 class FusedLoop:
     """One pass that computes all of a step's nodes, and writes out those in `stored`."""
 
@@ -80,9 +99,7 @@ class FusedLoop:
         self.after: list[str] = []
 
     def element(self, node: Variable) -> str:
-        moves = [(axis, move) for axis, move in enumerate(self.moves[node]) if move]
-        terms = [f"i{axis}" if move == 1 else f"i{axis} * {move}" for axis, move in moves]
-        return f"{self.pointers[node]}[{' + '.join(terms) or 0}]"
+        return _element(self.pointers[node], self.moves[node])
 
     def load(self, node: Variable) -> str:
         """Truth values lie in memory as bytes."""
@@ -92,13 +109,13 @@ class FusedLoop:
         return formulas.converted(node.args[0], self.names.get(node.args[0], ""), dtype)
 
     def compute(self, node: Variable) -> None:
-        name, args = self.names[node], [self.names.get(arg, "") for arg in formulas.operands(node)]
+        name, operands = self.names[node], formulas.operands(node)
+        texts = [self.names.get(arg, "") for arg in operands]
+        args = list(map(formulas.converted, operands, texts, loop_dtypes(node)))
         self.inside.append(f"{name} = {formulas.formula(node, args)}")
         if node in self.written:
             self.inside.append(f"{self.element(node)} = {name}")
-        # Python would raise, or there is work to do that only the other back end does.
-        if (node.weak and node.op.ufunc in (np.divide, np.power)) or node.op is zero_lines:
-            self.inside.append(f"failed[0] |= not np.isfinite({name})")
+        self.inside += formulas.checks(node, name)
 
     def reduce(self, node: Variable) -> None:
         (start, combine), moves = REDUCTIONS[node.op.reduces], self.moves[node]
@@ -129,14 +146,43 @@ class FusedLoop:
                 self.compute(node)
             elif node in self.written:
                 self.reduce(node)
-        *outer, innermost = (
-            f"for i{axis} in range({length if axis else 'n'}):"
-            for axis, length in enumerate(self.lengths)
-        )
-        body = [*self.before, innermost, *indent(self.inside), *self.after]
-        for header in reversed(outer):
-            body = [header, *indent(body)]
+        body = _nested(self.lengths, self.inside, self.before, self.after)
         return _kernel(self.pointers, self.lengths[0], self.setup + body)
+
+
+def move_loop(step: Step, schedule: Schedule) -> Kernel:
+    """Copy an array into a part of another, or add it there."""
+    source, target = step.inputs
+    adds = step.kind == "add"
+    # Parts that are added may overlap, and then only their source has an order to follow.
+    pointers = {source: "source", target: "out"} if adds else {target: "out", source: "source"}
+    strides = [_strides(node, target.shape, schedule, False) for node in pointers]
+    lengths, steps = zip(*_merge_axes(target.shape, strides), strict=True)
+    element = {
+        name: _element(name, moves)
+        for name, moves in zip(pointers.values(), zip(*steps, strict=True), strict=True)
+    }
+    sign = "=" if not adds else "|=" if target.dtype == bool else "+="
+    move = f"{element['out']} {sign} {formulas.cast(element['source'], target.dtype)}"
+    return _kernel(pointers, lengths[0], _nested(lengths, [move]))
+
+
+def table_loop(step: Step, codes: dict[str, int]) -> Kernel:
+    """Work through a table of operations on scalars. LLVM makes one jump of all the tests."""
+    (registers,), (rows, constants) = step.nodes, step.inputs
+    body = ["code, a, b, c = rows[4 * i], rows[4 * i + 1], rows[4 * i + 2], rows[4 * i + 3]"]
+    for statement, code in codes.items():
+        body += [f"{'el' * bool(code)}if code == {code}:", f"    {statement}"]
+    pointers = {rows: "rows", constants: "constants", registers: "r"}
+    return _kernel(pointers, registers.shape[0], ["for i in range(n):", *indent(body)])
+
+
+def kernel_for(step: Step, schedule: Schedule, stored: set[Variable]) -> Kernel:
+    if step.kind == "loop":
+        return FusedLoop(step, schedule, stored).kernel()
+    if step.kind == "table":
+        return table_loop(step, schedule.statements.codes)
+    return row_loop(step) if step.kind == "rows" else move_loop(step, schedule)
 
 
 def row_loop(step: Step) -> Kernel:

@@ -154,6 +154,8 @@ class Linker:
             return self.inputs[node]
         root, offset, strides = self.schedule.view(node)
         text = self.array(root)
+        if not node.shape and len(root.shape) == 1:
+            return f"{text}.item({offset})" if node.weak else f"{text}[{offset}]"
         if root is not node or node.order:
             size, dtype = node.dtype.itemsize, self.names.bind(node.dtype)
             steps = tuple(stride * size for stride in strides)
@@ -163,12 +165,16 @@ class Linker:
     def run_steps(self) -> list[str]:
         """Native calls, with a line of Python between them for each operation left to NumPy."""
         steps = self.schedule.steps
-        loops = {step: self.kernel_for(step) for step in steps if step.kind in ("loop", "rows")}
+        loops = {
+            step: kernels.kernel_for(step, self.schedule, self.stored)
+            for step in steps
+            if step.kind not in ("product", "numpy")
+        }
         self.sources = dict.fromkeys(kernel.source for kernel in loops.values())
         if len(self.sources) > MAX_KERNELS:
             raise JitError(
                 f"jit: this function needs {len(self.sources)} different loops, and Numba gets at "
-                f"most {MAX_KERNELS}. Use backend='numpy', which suits large graphs of scalars."
+                f"most {MAX_KERNELS}. Use backend='numpy', or compile a part of it."
             )
         lines = []
         for in_numpy, run in itertools.groupby(steps, lambda step: step.kind == "numpy"):
@@ -203,11 +209,6 @@ class Linker:
             f"{variable} = np.ascontiguousarray({array})",
             f"work.table[{self.homes[node][0]}] = {variable}.ctypes.data",
         ]
-
-    def kernel_for(self, step: Step) -> kernels.Kernel:
-        if step.kind == "rows":
-            return kernels.row_loop(step)
-        return kernels.FusedLoop(step, self.schedule, self.stored).kernel()
 
     def hand_over_inputs(self) -> list[str]:
         lines = [f"{self.array(node)}[()] = {self.inputs[node]}" for node in self.copied]

@@ -139,7 +139,7 @@ def _exponentials(real: Any, integer: Any, terms: int) -> dict[str, Any]:
 _SCOPE = {
     **{
         name: getattr(types, name)
-        for name in ("boolean", "uint8", "int32", "int64", "float32", "float64")
+        for name in ("boolean", "uint8", "uint32", "int32", "int64", "float32", "float64")
     },
     **_exponentials(np.float32, np.int32, terms=7),
     **_exponentials(np.float64, np.int64, terms=13),
