@@ -116,15 +116,18 @@ class Program:
 
     def outline(self) -> Iterator[Hashable]:
         """Everything that decides what the program does, to compare it with another trace."""
-        numbers: dict[Variable | None, int] = {node: at for at, node in enumerate(self.inputs())}
+        numbers: dict[Any, Hashable] = {node: at for at, node in enumerate(self.inputs())}
         proxies = {id(part): at for at, given in enumerate(self.arguments) for part in given.parts}
 
         def refer(node: Variable | None) -> Hashable:
-            return numbers[node] if node in numbers else fingerprint(node and node.constant)
+            if node not in numbers:
+                numbers[node] = fingerprint(node and node.constant)
+            return numbers[node]
 
         for node in self.instructions:
             numbers[node] = len(numbers)
-            yield node.op.name, tuple(map(refer, node.args)), fingerprint(node.params, by_code=True)
+            params = fingerprint(node.params, by_code=True) if node.params else None
+            yield node.op.name, tuple(map(refer, node.args)), params
         for cell in self.reads + self.writes:
             yield proxies.get(id(cell.owner), id(cell.owner)), cell.attribute, refer(cell.node)
         for result in self.results:
@@ -140,6 +143,8 @@ def fingerprint(item: Any, by_code: bool = False) -> Any:
 
     With `by_code`, two closures or bound methods made by one `def` count as the same.
     """
+    if type(item) in (int, str):
+        return type(item), item
     if isinstance(item, (np.ndarray, np.generic)):
         return type(item), item.dtype, item.shape, item.tobytes()
     if isinstance(item, (float, slice)):

@@ -16,13 +16,17 @@ from tinygrad_lite.ops.reductions import sum_op
 from tinygrad_lite.ops.shapes import broadcast_to, reshape
 from tinygrad_lite.ops.writing import sources
 
+_REWRITTEN = {multiply, divide, power, cast, broadcast_to, positive, reshape, sum_op}
+
 
 def rewrite(node: Variable, args: tuple[Any, ...]) -> Any:
     """A cheaper way to the same numbers, from the stand-ins and constants `args`, or None."""
+    if node.op not in _REWRITTEN:
+        return None
     if node.op is power and _is(node.args[1], 2) and _same_type(node.args[0], node):
         return None if node.weak else args[0] * args[0]
     for at, arg in enumerate(node.args[: 2 if node.op is multiply else 1]):
-        if _same_type(arg, node) and _changes_nothing(node, at):
+        if _changes_nothing(node, at) and _same_type(arg, node):
             return args[at]
     return None
 
@@ -31,9 +35,7 @@ def _changes_nothing(node: Variable, at: int) -> bool:
     """Is the result just the input at this position, given that shape and dtype agree?"""
     if node.op in (multiply, divide, power):
         return _is(node.args[1 - at], 1)
-    return node.op in (cast, broadcast_to, positive, reshape) or (
-        node.op is sum_op and not node.shape
-    )
+    return node.op is not sum_op or not node.shape
 
 
 def _is(node: Variable, number: int) -> bool:

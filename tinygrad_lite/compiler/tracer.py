@@ -5,7 +5,6 @@ from __future__ import annotations
 import copy
 import dataclasses
 import functools
-import sys
 from collections.abc import Callable, Hashable
 from typing import Any, Self, cast
 
@@ -21,7 +20,7 @@ from tinygrad_lite.compiler.program import (
     Variable,
     fingerprint,
 )
-from tinygrad_lite.compiler.standin import StandIn, escaped
+from tinygrad_lite.compiler.standin import StandIn, escaped, unwatched
 from tinygrad_lite.compiler.watch import Watch
 from tinygrad_lite.core import (
     Array,
@@ -89,9 +88,9 @@ class Tracer(Scope):
                 raise escaped()
             return item.node
         key = fingerprint(item)
-        if key not in self.known:
-            self.known[key] = Variable.like(item, constant=private_copy(item))
-        return cast(Variable, self.known[key])
+        if (node := self.known.get(key)) is None:
+            node = self.known[key] = Variable.like(item, constant=private_copy(item))
+        return cast(Variable, node)
 
     def new_input(self, sample: Array) -> StandIn:
         return StandIn(self, Variable.like(sample), sample)
@@ -101,15 +100,11 @@ class Tracer(Scope):
             return op.forward(*args, **params)  # of constants alone, so a constant
         if op.fused:
             return op.forward(*args, **params)
-        hook = sys.getprofile()
-        sys.setprofile(None)  # what an operation reads, it reads afresh on every call
-        try:
-            return self.instruction(op, args, params)
+        try:  # what an operation reads, it reads afresh on every call
+            return unwatched(self.instruction, op, args, params)
         except Exception:
             self.failed |= simplify.may_fail(op, tuple(map(self.node_for, args)))
             raise
-        finally:
-            sys.setprofile(hook)
 
     def instruction(self, op: Primitive, args: tuple[Any, ...], params: dict[str, Any]) -> Any:
         samples = [arg.sample if type(arg) is StandIn else arg for arg in args]
@@ -133,7 +128,7 @@ class Tracer(Scope):
             sample = np.random.default_rng(0).random(params["shape"], params["dtype"])
         else:
             sample = op.forward(*samples, **params)
-            if all(node.constant is not None for node in nodes):  # state set earlier in this call
+            if all([node.constant is not None for node in nodes]):  # state set earlier in this call
                 return StandIn(self, self.node_for(sample), sample)
         if type(sample) is np.ndarray and not sample.ndim:
             sample = sample[()]
