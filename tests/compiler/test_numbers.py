@@ -189,7 +189,7 @@ def test_native_products_use_the_threads_of_numpys_blas():
     from tinygrad_lite.compiler.numba_backend import toolchain
 
     scipys = toolchain.get_cython_function_address("scipy.linalg.cython_blas", "dgemm")
-    assert toolchain.gemm_address(np.dtype(float)) != scipys
+    assert toolchain.blas_address("gemm", np.dtype(float)) != scipys
 
 
 def test_a_training_step_is_one_native_call():

@@ -45,8 +45,8 @@ _WORTH_A_DETOUR = 2048
 # Where a reduction starts, and how it takes in one more element.
 REDUCTIONS: dict[Any, tuple[float, str]] = {
     np.add: (0, "add({total}, {x})"),
-    np.maximum: (-math.inf, "select(({x} > {total}) | ({x} != {x}), {x}, {total})"),
-    np.minimum: (math.inf, "select(({x} < {total}) | ({x} != {x}), {x}, {total})"),
+    np.maximum: (-math.inf, "maximum({total}, {x})"),
+    np.minimum: (math.inf, "-maximum(-{total}, -{x})"),
     np.logical_and: (True, "{total} & {x}"),
     np.logical_or: (False, "{total} | {x}"),
 }

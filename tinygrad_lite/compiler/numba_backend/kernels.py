@@ -1,7 +1,7 @@
 """The source of each kernel: a few plain loops over pointers."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +9,13 @@ import numpy as np
 from tinygrad_lite.compiler.expressions import loop_dtypes
 from tinygrad_lite.compiler.numba_backend import formulas
 from tinygrad_lite.compiler.numba_backend.formulas import REDUCTIONS
-from tinygrad_lite.compiler.numba_backend.schedule import Schedule, Step, c_strides
+from tinygrad_lite.compiler.numba_backend.schedule import (
+    SHORT,
+    Schedule,
+    Step,
+    c_strides,
+    is_narrow,
+)
 from tinygrad_lite.compiler.program import Variable
 from tinygrad_lite.compiler.source import indent
 from tinygrad_lite.ops.indexing import getitem
@@ -21,13 +27,17 @@ class Kernel(NamedTuple):
     """The outermost length `n` is an argument, so arrays of many sizes share one kernel."""
 
     source: str
-    n: int
+    lengths: tuple[int, int]  # `n`, and the innermost length `m`
     operands: list[Variable]  # what its pointers point at, after the one to the flag `failed`
 
 
-def _kernel(parameters: dict[Variable, str], n: int, body: list[str]) -> Kernel:
-    head = f"def kernel(n, failed, {', '.join(parameters.values())}):"
-    return Kernel("\n".join([head, *indent(body), ""]), n, list(parameters))
+def _kernel(parameters: dict[Variable, str], lengths: Sequence[int], body: list[str]) -> Kernel:
+    head = f"def kernel(n, m, failed, {', '.join(parameters.values())}):"
+    return Kernel(
+        "\n".join([head, *indent(["no_overlap()", *body]), ""]),
+        (lengths[0], lengths[-1]),
+        list(parameters),
+    )
 
 
 def _strides(
@@ -46,6 +56,8 @@ def _strides(
 def _loop_order(shape: tuple[int, ...], strides: list[list[int]]) -> list[int]:
     """For images, the order in which the first full-size operand lies in memory."""
     axes = [axis for axis, length in enumerate(shape) if length > 1]
+    if is_narrow(shape) and any(each[0] == 1 and each[1] for each in strides):
+        return axes[::-1]
     leader = next((each for each in strides if all(each[axis] for axis in axes)), None)
     return sorted(axes, key=lambda axis: -abs(leader[axis])) if leader and len(axes) > 2 else axes
 
@@ -67,12 +79,13 @@ def _element(pointer: str, strides: Iterable[int]) -> str:
 
 
 def _nested(
-    lengths: Iterable[int], inside: list[str], before: Iterable[str] = (), after: Iterable[str] = ()
+    lengths: Sequence[int], inside: list[str], before: Iterable[str] = (), after: Iterable[str] = ()
 ) -> list[str]:
     """Loops around `inside`, with `before` and `after` around the innermost."""
-    *outer, innermost = (
-        f"for i{axis} in range({length if axis else 'n'}):" for axis, length in enumerate(lengths)
-    )
+    bounds = ["n", *map(str, lengths[1:])]
+    if len(lengths) > 1 and lengths[-1] >= SHORT:
+        bounds[-1] = "m"
+    *outer, innermost = (f"for i{axis} in range({bound}):" for axis, bound in enumerate(bounds))
     body = [*before, innermost, *indent(inside), *after]
     for header in reversed(outer):
         body = [header, *indent(body)]
@@ -147,7 +160,7 @@ class FusedLoop:
             elif node in self.written:
                 self.reduce(node)
         body = _nested(self.lengths, self.inside, self.before, self.after)
-        return _kernel(self.pointers, self.lengths[0], self.setup + body)
+        return _kernel(self.pointers, self.lengths, self.setup + body)
 
 
 def move_loop(step: Step, schedule: Schedule) -> Kernel:
@@ -164,7 +177,7 @@ def move_loop(step: Step, schedule: Schedule) -> Kernel:
     }
     sign = "=" if not adds else "|=" if target.dtype == bool else "+="
     move = f"{element['out']} {sign} {formulas.cast(element['source'], target.dtype)}"
-    return _kernel(pointers, lengths[0], _nested(lengths, [move]))
+    return _kernel(pointers, lengths, _nested(lengths, [move]))
 
 
 def table_loop(step: Step, codes: dict[str, int]) -> Kernel:
@@ -174,7 +187,7 @@ def table_loop(step: Step, codes: dict[str, int]) -> Kernel:
     for statement, code in codes.items():
         body += [f"{'el' * bool(code)}if code == {code}:", f"    {statement}"]
     pointers = {rows: "rows", constants: "constants", registers: "r"}
-    return _kernel(pointers, registers.shape[0], ["for i in range(n):", *indent(body)])
+    return _kernel(pointers, registers.shape, ["for i in range(n):", *indent(body)])
 
 
 def kernel_for(step: Step, schedule: Schedule, stored: set[Variable]) -> Kernel:
@@ -209,5 +222,5 @@ def row_loop(step: Step) -> Kernel:
         f"        {move}",
     ]
     return _kernel(
-        {source: "source", indices: "indices", node: "out"}, math.prod(indices.shape), body
+        {source: "source", indices: "indices", node: "out"}, [math.prod(indices.shape)], body
     )

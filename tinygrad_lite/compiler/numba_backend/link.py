@@ -8,9 +8,10 @@ import numpy as np
 
 from tinygrad_lite.compiler.expressions import forward_call
 from tinygrad_lite.compiler.frame import Body, has_type, miss_unless
-from tinygrad_lite.compiler.numba_backend import kernels, toolchain
+from tinygrad_lite.compiler.numba_backend import blas, kernels, toolchain
 from tinygrad_lite.compiler.numba_backend.memory import Layout, Workspace, nbytes
-from tinygrad_lite.compiler.numba_backend.schedule import Schedule, Step, blas_layout
+from tinygrad_lite.compiler.numba_backend.planner import plan
+from tinygrad_lite.compiler.numba_backend.schedule import Step
 from tinygrad_lite.compiler.numba_backend.toolchain import (
     ABSOLUTE,
     FAILED,
@@ -32,9 +33,10 @@ class Linker:
     def __init__(self, program: Program, names: Namespace, variables: dict[Variable, str]) -> None:
         self.program, self.names, self.variables = program, names, variables
         self.inputs = dict(variables)
-        self.schedule = Schedule(program)
+        self.schedule = plan(program)
         self.homes: dict[Variable, Address] = {}
         self.alive: list[Any] = []  # all that the table holds the address of
+        self.settings: dict[Any, Address] = {}  # the numbers that BLAS is given pointers to
         self.place_state()
         self.place_temporaries()
         self.table = [0] * (toolchain.FIRST_BORROWED + len(self.borrowed))
@@ -53,7 +55,7 @@ class Linker:
             if node is None or not node.shape or node.constant is not None or node in self.banked:
                 continue
             is_own = node in self.schedule.position and not node.order
-            self.banked[node] = node if is_own else self.schedule.copy_of(node, node.dtype)
+            self.banked[node] = node if is_own else self.schedule.copy_of(node)
             old = before.get((id(cell.owner), cell.attribute))
             if old and (old.shape, old.dtype) == (node.shape, node.dtype):
                 self.carried[self.banked[node]] = old
@@ -115,31 +117,24 @@ class Linker:
             "int64",
             *[node.dtype.name.replace("bool", "uint8") for node in kernel.operands],
         )
+        lengths = [(ABSOLUTE, length) for length in kernel.lengths]
         self.add_call(
             toolchain.compile_kernel(kernel.source, pointers).address,
-            [(ABSOLUTE, kernel.n), (TABLE, 8 * FAILED), *map(self.address, kernel.operands)],
+            [*lengths, (TABLE, 8 * FAILED), *map(self.address, kernel.operands)],
         )
 
-    def add_product(self, node: Variable, inputs: list[Variable]) -> None:
-        """BLAS reads by columns, so it is asked for the transposed product, BᵀAᵀ."""
-        matrices = [self.schedule.as_matrix(arg, side) for side, arg in enumerate(inputs)]
-        (*_, rows, inner), (*_, columns) = (shape for shape, _ in matrices)
-        (a_order, a_step), (b_order, b_step) = (blas_layout(*each) or ("", 0) for each in matrices)
-        # Each is stored in 64 bits, and a little-endian machine may read just 32 or 8 of them.
-        settings = [ord(b_order), ord(a_order), columns, rows, inner, b_step, a_step]
-        *sizes, b_lead, a_lead = map(self.constant, settings)
-        one, zero = (self.constant(node.dtype.type(number)) for number in (1, 0))
-        batch = np.broadcast_shapes(*(shape[:-2] for shape, _ in matrices))
-        for count, index in enumerate(np.ndindex(batch)):
-            a, b = (
-                self.address(arg, _offset_in_batch(index, *matrix))
-                for arg, matrix in zip(inputs, matrices, strict=True)
-            )
-            out = self.address(node, count * rows * columns)
-            self.add_call(
-                toolchain.gemm_address(node.dtype),
-                [*sizes, one, b, b_lead, a, a_lead, zero, out, sizes[2]],
-            )
+    def add_blas(self, step: Step) -> None:
+        def pointer(item: Any) -> Address:
+            if isinstance(item, tuple):
+                return self.address(*item)
+            # An integer is stored in 64 bits, of which a little-endian machine may read just 32 or 8.
+            if (key := (type(item), item)) not in self.settings:
+                self.settings[key] = self.constant(item)
+            return self.settings[key]
+
+        for routine, operands in blas.CALLS[step.kind](self.schedule, step):
+            address = toolchain.blas_address(routine, step.nodes[0].dtype)
+            self.add_call(address, list(map(pointer, operands)))
 
     def array(self, root: Variable) -> str:
         if root in self.scratch.offsets:
@@ -153,7 +148,7 @@ class Linker:
         if node in self.inputs and not node.shape:
             return self.inputs[node]
         root, offset, strides = self.schedule.view(node)
-        text = self.array(root)
+        text = self.names.bind(root.constant) if root.constant is not None else self.array(root)
         if not node.shape and len(root.shape) == 1:
             return f"{text}.item({offset})" if node.weak else f"{text}[{offset}]"
         if root is not node or node.order:
@@ -164,11 +159,11 @@ class Linker:
 
     def run_steps(self) -> list[str]:
         """Native calls, with a line of Python between them for each operation left to NumPy."""
-        steps = self.schedule.steps
+        steps = [step for step in self.schedule.steps if step.nodes]
         loops = {
             step: kernels.kernel_for(step, self.schedule, self.stored)
             for step in steps
-            if step.kind not in ("product", "numpy")
+            if step.kind not in (*blas.CALLS, "numpy")
         }
         self.sources = dict.fromkeys(kernel.source for kernel in loops.values())
         if len(self.sources) > MAX_KERNELS:
@@ -180,11 +175,10 @@ class Linker:
         for in_numpy, run in itertools.groupby(steps, lambda step: step.kind == "numpy"):
             start = len(self.table)
             for step in run:
-                node = step.nodes[0]
                 if in_numpy:
-                    lines += self.run_in_numpy(node)
-                elif step.kind == "product":
-                    self.add_product(node, step.inputs)
+                    lines += self.run_in_numpy(step.nodes[0])
+                elif step.kind in blas.CALLS:
+                    self.add_blas(step)
                 else:
                     self.add_kernel(loops[step])
             if not in_numpy:
@@ -254,13 +248,6 @@ class Linker:
         ]
         appendix = "".join(f"\n\n{source}" for source in self.sources)
         return Body(lines, outputs, set(self.carried.values()), [f"{pool}.append(work)"], appendix)
-
-
-def _offset_in_batch(
-    index: tuple[int, ...], shape: tuple[int, ...], strides: tuple[int, ...]
-) -> int:
-    axes = zip(reversed(index), reversed(shape[:-2]), reversed(strides[:-2]), strict=False)
-    return sum(at * stride for at, length, stride in axes if length > 1)
 
 
 def emit(program: Program, names: Namespace, variables: dict[Variable, str]) -> Body:

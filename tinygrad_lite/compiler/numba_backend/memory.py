@@ -61,6 +61,23 @@ class Block:
         return sum(map(getrefcount, self.watched)) == self.references
 
 
+def _counts_references() -> bool:
+    """Python does not promise that it does. If not, every step gets a new bank."""
+    layout, node = Layout(), Variable.like(np.zeros(2))
+    layout.claim(node)
+    block = Block(layout, [node])
+    for hold in (lambda x: x, lambda x: x[1:], memoryview):
+        held = hold(block.arrays[0])
+        is_noticed = not block.is_free()
+        del held
+        if not (is_noticed and block.is_free()):
+            return False
+    return True
+
+
+COUNTS_REFERENCES = _counts_references()
+
+
 class Workspace:
     """The memory for one call at a time."""
 
@@ -78,13 +95,13 @@ class Workspace:
 
     def load(self, *state: Any) -> tuple[Any, ...]:
         """Copy in state that another step or an eager update has left elsewhere."""
-        if not self.latest.is_free():
+        if not (COUNTS_REFERENCES and self.latest.is_free()):
             self.latest = Block(*self.bank)
         for array, numbers in zip(self.latest.arrays, state, strict=False):
             array[...] = numbers
         return self.latest.arrays[: len(state)]
 
     def free_bank(self) -> Block:
-        if not self.spare.is_free():
+        if not (COUNTS_REFERENCES and self.spare.is_free()):
             self.spare = Block(*self.bank)
         return self.spare

@@ -69,7 +69,8 @@ class Table:
         self.rows: list[int] = []  # end to end
         self.constants: list[float] = []
         self.given: dict[Variable, int] = {}  # arrays to be copied in, and their first registers
-        self.registers: dict[Variable, Array] = {}
+        self.inputs: dict[Variable, Array] = {}  # the registers of those, and of constants
+        self.results: dict[Variable, Array] = {}
 
     def __len__(self) -> int:
         return len(self.rows) // 4
@@ -99,7 +100,7 @@ class Table:
             result = self.reduced(np.add, node.dtype, terms).reshape(node.shape)
         else:
             return False
-        self.registers[node] = result
+        self.results[node] = result
         return True
 
     def row(self, statement: str, a: int = 0, b: int = 0, c: int = 0) -> int:
@@ -120,13 +121,15 @@ class Table:
         return self.each(CONSTANT, numbered(np.shape(numbers), first))
 
     def read(self, node: Variable) -> Array:
-        if node not in self.registers:
+        if node in self.results:
+            return self.results[node]
+        if node not in self.inputs:
             if node.constant is None:
                 self.given[node] = len(self)
-                self.registers[node] = self.each(GIVEN, numbered(node.shape))
+                self.inputs[node] = self.each(GIVEN, numbered(node.shape))
             else:
-                self.registers[node] = self.constant(node.constant)
-        return self.registers[node]
+                self.inputs[node] = self.constant(node.constant)
+        return self.inputs[node]
 
     def read_as(self, node: Variable, dtype: np.dtype[Any]) -> Array:
         registers = self.read(node)

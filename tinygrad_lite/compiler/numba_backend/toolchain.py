@@ -1,5 +1,6 @@
 """Everything that touches Numba: compiling one kernel, and the driver that calls them all."""
 
+import contextlib
 import ctypes
 import functools
 import math
@@ -10,8 +11,11 @@ from typing import Any
 import numba
 import numpy as np
 from llvmlite import ir
-from numba.core import compiler, types
+from llvmlite.binding import llvm_version_info
+from numba import types
 from numba.extending import get_cython_function_address, intrinsic
+
+from tinygrad_lite.compiler.program import JitError
 
 import scipy.linalg.cython_blas  # noqa: F401  # isort: skip
 
@@ -37,6 +41,34 @@ def _add(context: Any, total: Any, term: Any) -> Any:
     return total(total, total), build
 
 
+def _maximum(context: Any, total: Any, term: Any) -> Any:
+    """The larger, or NaN if either is. A loop of these vectorises, which one of `select` cannot."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        old, new = args
+        if llvm_version_info < (17,):  # which lacks the instruction on x86
+            wins = builder.fcmp_ordered(">", new, old), builder.fcmp_unordered("uno", new, new)
+            return builder.select(builder.or_(*wins), new, old)
+        kind = ir.FunctionType(old.type, [old.type] * 2)
+        return builder.call(
+            builder.module.declare_intrinsic("llvm.maximum", [old.type], kind), args
+        )
+
+    return total(total, total), build
+
+
+def _no_overlap(context: Any) -> Any:
+    """No array that a kernel writes overlaps another. LLVM vectorises better for knowing it."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        for parameter in builder.function.args:
+            if isinstance(parameter.type, ir.PointerType):
+                parameter.add_attribute("noalias")
+        return context.get_dummy_value()
+
+    return types.none(), build
+
+
 def _call(context: Any, address: Any, operands: Any) -> Any:
     """Call a C function with MAX_OPERANDS words. C's convention lets it ignore the spare ones."""
 
@@ -51,7 +83,8 @@ def _call(context: Any, address: Any, operands: Any) -> Any:
     return types.none(types.int64, operands), build
 
 
-select, add, call = intrinsic(_select), intrinsic(_add), intrinsic(_call)
+select, add, maximum, call = map(intrinsic, (_select, _add, _maximum, _call))
+no_overlap = intrinsic(_no_overlap)
 
 
 def _drive(table: Any, start: int, stop: int, old: int, new: int) -> bool:
@@ -71,33 +104,70 @@ def _drive(table: Any, start: int, stop: int, old: int, new: int) -> bool:
 @functools.cache
 def driver() -> Callable[..., bool]:
     words = (types.int64[::1], *[types.int64] * 4)
-    # The overload itself skips Numba's dispatch on types, which only we ever choose.
-    return numba.njit(words, nogil=True)(_drive).get_overload(words)  # type: ignore[no-any-return]
+    drive: Callable[..., bool] = numba.njit(words, nogil=True)(_drive)
+    # An undocumented method, which spares a small step Numba's dispatch on types.
+    with contextlib.suppress(Exception):
+        if _passes_words(direct := drive.get_overload(words)):  # type: ignore[attr-defined]
+            return direct  # type: ignore[no-any-return]
+    if not _passes_words(drive):
+        raise JitError(
+            "jit: the Numba back end cannot call native code on this machine. Use the default one."
+        )
+    return drive
+
+
+def _call_once(drive: Callable[..., bool], function: int, words: list[int]) -> None:
+    pairs = [part for word in words for part in (ABSOLUTE, word)]
+    table = [*[0] * FIRST_BORROWED, function, len(words), *pairs]
+    drive(np.array(table + [0] * MAX_OPERANDS, np.int64), FIRST_BORROWED, len(table), 0, 0)
+
+
+def _passes_words(drive: Callable[..., bool]) -> bool:
+    """Do addresses reach a function as the 64-bit words of a table, though it takes fewer?"""
+    if ctypes.sizeof(ctypes.c_void_p) != 8 or sys.byteorder != "little":
+        return False
+    sent, received = [2**40 + at for at in range(MAX_OPERANDS - 1)], list[int]()
+    kind = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * len(sent))
+    receive = kind(lambda *words: received.extend(words))
+    _call_once(drive, _address(receive), sent)
+    return received == sent
+
+
+def _address(function: Any) -> int:
+    return ctypes.cast(function, ctypes.c_void_p).value or 0
+
+
+def _numpys_routine(name: str) -> int:
+    """NumPy has no public way to its BLAS. Its wheels call the routines by these names."""
+    core = ctypes.CDLL(sys.modules["numpy._core._multiarray_umath"].__file__)
+    return _address(getattr(core, f"scipy_{name}_64_"))
 
 
 @functools.cache
-def gemm_address(dtype: np.dtype[Any]) -> int:
-    """NumPy's own product, if its wheel shows it. Otherwise SciPy's.
+def blas_address(routine: str, dtype: np.dtype[Any]) -> int:
+    """NumPy's own routine, if it is there and its product is right. Otherwise SciPy's.
 
     The two wheels each bring a BLAS whose idle threads spin, so using both in turn can make a
     step 80 times slower.
     """
-    name = "sgemm" if dtype == np.float32 else "dgemm"
-    core = ctypes.CDLL(sys.modules["numpy._core._multiarray_umath"].__file__)
-    if own := getattr(core, f"scipy_{name}_64_", None):
-        return ctypes.cast(own, ctypes.c_void_p).value or 0
-    return int(get_cython_function_address("scipy.linalg.cython_blas", name))
+    letter = "s" if dtype == np.float32 else "d"
+    with contextlib.suppress(AttributeError, KeyError, OSError):
+        if _multiplies(_numpys_routine(f"{letter}gemm"), dtype):
+            return _numpys_routine(letter + routine)
+    return int(get_cython_function_address("scipy.linalg.cython_blas", letter + routine))
+
+
+def _multiplies(gemm: int, dtype: np.dtype[Any]) -> bool:
+    a, b, out = np.arange(12, dtype=dtype).reshape(3, 2, 2)
+    plain, two, one, zero = np.array([ord("N")]), np.array([2]), *np.array([[1], [0]], dtype)
+    operands = plain, plain, two, two, two, one, b, two, a, two, zero, out, two
+    _call_once(driver(), gemm, [operand.ctypes.data for operand in operands])
+    return np.array_equal(out, a @ b)
 
 
 def _exponentials(real: Any, integer: Any, terms: int) -> dict[str, Any]:
     """exp and tanh as plain arithmetic. The C library's versions stop a loop from vectorising."""
-    inline = numba.njit(
-        error_model="numpy",
-        fastmath={"contract"},
-        forceinline=True,
-        no_cpython_wrapper=True,
-        no_cfunc_wrapper=True,
-    )
+    inline = numba.njit(error_model="numpy", fastmath={"contract"}, forceinline=True)
     info = np.finfo(real)
     bias, bits, limit = info.maxexp - 1, info.nmant, real(1.2 * math.log(info.max))
     # ln 2 in two parts, the first so short that its product with k is exact.
@@ -107,7 +177,7 @@ def _exponentials(real: Any, integer: Any, terms: int) -> dict[str, Any]:
         real(1 / math.log(2)),
     )
     series = tuple(real(1 / math.factorial(n)) for n in range(terms, 0, -1))
-    one, two, saturated = real(1), real(2), real(20)
+    zero, one, two, saturated = map(real, (0, 1, 2, 20))
 
     def split(x: Any) -> Any:
         """k and eʳ − 1, where x = k·ln 2 + r."""
@@ -125,8 +195,9 @@ def _exponentials(real: Any, integer: Any, terms: int) -> dict[str, Any]:
 
     def exp(x: Any) -> Any:
         k, rest = split(select(x > -limit, select(x < limit, x, limit), -limit))
+        fraction = select(x > -limit, one + rest, zero)  # a product that underflows is slow
         # In two steps, so that overflow and underflow happen in the product and not the exponent.
-        return select(x != x, x, (one + rest) * two_to(k >> 1) * two_to(k - (k >> 1)))
+        return select(x != x, x, fraction * two_to(k >> 1) * two_to(k - (k >> 1)))
 
     def tanh(x: Any) -> Any:
         k, rest = split(two * select(abs(x) < saturated, abs(x), saturated))
@@ -143,22 +214,20 @@ _SCOPE = {
     },
     **_exponentials(np.float32, np.int32, terms=7),
     **_exponentials(np.float64, np.int64, terms=13),
-    **{"np": np, "math": math, "nan": math.nan, "inf": math.inf, "select": select, "add": add},
+    **{
+        "np": np,
+        "math": math,
+        "nan": math.nan,
+        "inf": math.inf,
+    },
+    **{"select": select, "add": add, "maximum": maximum, "no_overlap": no_overlap},
 }
-
-
-class _NoOverlap(compiler.Compiler):  # type: ignore[misc]
-    """No array that a kernel writes overlaps another. LLVM vectorises better for knowing it."""
-
-    def define_pipelines(self) -> Any:
-        self.state.flags.noalias = True
-        return super().define_pipelines()
 
 
 @functools.cache
 def compile_kernel(source: str, pointers: tuple[str, ...]) -> Any:
-    """Compile `def kernel(n, ...)`, whose other parameters point at elements of these types."""
+    """Compile `def kernel(n, m, ...)`, whose other parameters point at elements of these types."""
     scope = dict(_SCOPE)
     exec(source, scope)
-    signature = types.void(types.int64, *[numba.types.CPointer(_SCOPE[name]) for name in pointers])
-    return numba.cfunc(signature, error_model="numpy", pipeline_class=_NoOverlap)(scope["kernel"])
+    signature = types.void(types.int64, types.int64, *[types.CPointer(_SCOPE[x]) for x in pointers])
+    return numba.cfunc(signature, error_model="numpy")(scope["kernel"])
