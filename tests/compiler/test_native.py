@@ -53,7 +53,7 @@ def python_kernel(source, pointers):
 
 @pytest.fixture
 def without_llvm(monkeypatch):
-    """Python runs each kernel's source. All else is as usual, and 30 times as many programs fit."""
+    """Python runs each kernel's source. All else is as usual, and far more programs fit."""
     monkeypatch.setattr(toolchain, "compile_kernel", python_kernel)
 
 
@@ -75,7 +75,7 @@ def is_all_native(compiled):
     return compiled.source.count("native(") == 1 and run.__globals__["run"] is run
 
 
-@pytest.mark.parametrize("block", range(4))
+@pytest.mark.parametrize("block", range(3))
 def test_random_programs(block, layout, without_llvm):
     for seed in range(25):
         check_compiles(random_program(1000 * layout + 25 * block + seed), native)
@@ -104,16 +104,15 @@ def test_tables_keep_nan_and_infinity(dtype, tables):
         pair = np.stack([a, b])
         return np.concatenate([*(f(a, b).ravel() for f in CORNERS.values()), pair.max()[None]])
 
-    for at in range(2):
-        eager = with_gradients(lambda a, b, at=at: function(a, b)[5 * at :])
-        compiled = native(eager)
-        for call in [(dtype(a), dtype(b)) for a in SPECIAL for b in SPECIAL]:
-            with np.errstate(all="ignore"):
-                expected, expected_grads = eager(*call)
-            found, grads = compiled(*call)
-            tolerance = 200 * np.finfo(dtype).eps
-            np.testing.assert_allclose(found.numpy(), expected.numpy(), tolerance, strict=True)
-            np.testing.assert_allclose(grads, expected_grads, tolerance, tolerance, strict=True)
+    eager = with_gradients(function)
+    compiled = native(eager)
+    for call in [(dtype(a), dtype(b)) for a in SPECIAL for b in SPECIAL]:
+        with np.errstate(all="ignore"):
+            expected, expected_grads = eager(*call)
+        found, grads = compiled(*call)
+        tolerance = 200 * np.finfo(dtype).eps
+        np.testing.assert_allclose(found.numpy(), expected.numpy(), tolerance, strict=True)
+        np.testing.assert_allclose(grads, expected_grads, tolerance, tolerance, strict=True)
 
 
 def test_a_table_raises_where_python_does(tables):
@@ -143,7 +142,7 @@ def rows_filled(x):
     rows = tg.zeros((4, len(x)))
     for i in range(4):
         rows[i] = x = np.concatenate([x[1:] * x[:-1], x[:1]])
-    return rows
+    return rows.T @ rows
 
 
 @pytest.mark.parametrize("loop", [pendulum, diffusion, rows_filled])

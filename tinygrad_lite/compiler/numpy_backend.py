@@ -175,6 +175,8 @@ class Emitter:
         ufunc, args = node.op.ufunc, [self.refer(arg) for arg in node.args]
         if node.op.chooses and not node.shape:
             return self.choice(node, args)
+        if node.op.reduces is np.add and not node.shape and (quick := self.total(node, args[0])):
+            return quick
         is_ufunc = ufunc and node.op.elementwise
         if node.shape or not is_ufunc or (node.weak and node.op.forward not in SIGNS):
             return forward_call(node, args, self.names)
@@ -184,6 +186,16 @@ class Emitter:
         if node.op.forward in SIGNS:
             return SIGNS[node.op.forward].format(*args)
         return f"{self.names.provide(ufunc, ufunc.__name__)}({', '.join(args)})"
+
+    def total(self, node: Variable, text: str) -> str | None:
+        """The sum of a whole array, in a third of the time of a reduction."""
+        (terms,), provide = node.args, self.names.provide
+        if terms.dtype == bool and terms.shape:
+            count = f"{provide(np.count_nonzero, 'count_nonzero')}({text})"
+            return f"{provide(node.kind, f'{node.kind.__name__}_')}({count})"
+        if len(terms.shape) == 1 and terms.dtype.char in "fd" and terms.shape[0] <= 128:
+            return f"{text}.dot({self.names.bind(np.ones(terms.shape, node.dtype), 'ones')})"
+        return None
 
     def choice(self, node: Variable, args: list[str]) -> str:
         when, then, otherwise = node.op.chooses

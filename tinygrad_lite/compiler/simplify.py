@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 
 from tinygrad_lite.compiler.program import Program, Variable
+from tinygrad_lite.compiler.standin import StandIn
 from tinygrad_lite.core import Primitive
 from tinygrad_lite.ops.arithmetic import cast, divide, multiply, positive, power
+from tinygrad_lite.ops.choices import where
 from tinygrad_lite.ops.indexing import getitem
 from tinygrad_lite.ops.masking import by_matrix
 from tinygrad_lite.ops.reductions import sum_op
@@ -21,6 +23,10 @@ _REWRITTEN = {multiply, divide, power, cast, broadcast_to, positive, reshape, su
 
 def rewrite(node: Variable, args: tuple[Any, ...]) -> Any:
     """A cheaper way to the same numbers, from the stand-ins and constants `args`, or None."""
+    if node.op.ufunc is np.not_equal and _is(node.args[1], 0) and node.args[0].op is where:
+        mask, then, otherwise = node.args[0].args  # as the backward pass through `where` leaves
+        if _same_type(mask, node) and _is(then, 1) and _is(otherwise, 0):
+            return StandIn(args[0].tracer, mask, args[0].sample != 0)
     if node.op not in _REWRITTEN:
         return None
     if node.op is power and _is(node.args[1], 2) and _same_type(node.args[0], node):
@@ -29,6 +35,15 @@ def rewrite(node: Variable, args: tuple[Any, ...]) -> Any:
         if _changes_nothing(node, at) and _same_type(arg, node):
             return args[at]
     return None
+
+
+def _skip_broadcasts(node: Variable) -> None:
+    """Let an elementwise operation do its own broadcasting."""
+    for at, arg in enumerate(node.args):
+        if arg.op is broadcast_to and not arg.args[0].weak:
+            args = (*node.args[:at], arg.args[0], *node.args[at + 1 :])
+            if np.broadcast_shapes(*(one.shape for one in args)) == node.shape:
+                node.args = args
 
 
 def _changes_nothing(node: Variable, at: int) -> bool:
@@ -61,6 +76,8 @@ def drop_dead_code(program: Program) -> None:
     needed = set(program.outputs())
     for node in reversed(program.instructions):
         if node in needed or may_fail(node.op, node.args):
+            if node.shape and node.op.elementwise and (node.op.ufunc or node.op is where):
+                _skip_broadcasts(node)
             needed.add(node)
             needed.update(node.args)
     program.instructions = [node for node in program.instructions if node in needed]

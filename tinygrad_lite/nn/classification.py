@@ -83,7 +83,7 @@ class _ClassLoss(Loss):
         losses = _only(kept, self._total(scores, target, axis, None))
         if self.reduction != "mean":
             return self._reduce(losses)
-        total = counts.astype(scores.dtype).sum()
+        total = counts.sum().astype(scores.dtype)
         require(total > 0, complaint=self._no_weight)
         return losses.sum() / total
 

@@ -50,8 +50,11 @@ def _add_fold(schedule: Schedule, node: Variable) -> None:
 
 
 def _is_pooling(node: Variable) -> bool:
-    is_pooling = node.op is window_max or node.op is first_winners
-    return is_pooling and node.args[0].dtype.kind == "f" and node.args[0].shape[1] <= MAX_PLACES
+    if node.op not in (window_max, first_winners):
+        return False
+    windows, *_, inside = node.args
+    is_usual = len(windows.shape) == 5 and (len(inside.shape) == 5 or inside.constant is True)
+    return is_usual and windows.dtype.kind == "f" and windows.shape[1] <= MAX_PLACES
 
 
 class Images:
@@ -105,7 +108,7 @@ class Images:
             wins = test("equal", pixels, peak)
             if inside.shape:
                 wins = test("bitwise_and", wins, self.schedule.part(inside, np.s_[:, at]))
-            wins = test("bitwise_or", wins, test("isnan", pixels))
+            wins = test("bitwise_or", wins, test("not_equal", pixels, pixels))
             winners.append(test("greater", wins, taken))
             taken = test("bitwise_or", wins, taken)
         for winner, place in zip(winners, self.places(node), strict=True):
