@@ -180,3 +180,19 @@ def test_ordinary_code_compiles(story, backend):
 
     assert_same(run(jit), run(lambda function: function))
     assert max(function.traces for function in compiled) <= 3
+
+
+@pytest.mark.parametrize("dropout", [False, True])
+@pytest.mark.parametrize("by_keyword", [False, True])
+def test_a_label_that_is_first_ignored_in_a_later_batch_is_left_out(dropout, by_keyword, jit):
+    def losses(compiled):
+        run = trainer(*[nn.Dropout(0.5)] * dropout)
+        step, found = compiled(run.step), []
+        for seed in range(4):
+            x, y = batch(seed)
+            y[1] = -100 if seed == 2 else y[1]
+            found.append((step(x, y=y) if by_keyword else step(x, y)).item())
+        assert getattr(step, "traces", 0) <= 2
+        return found
+
+    assert losses(jit) == pytest.approx(losses(lambda step: step))

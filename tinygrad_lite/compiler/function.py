@@ -22,7 +22,7 @@ from tinygrad_lite.compiler.frame import MISS, Backend, Frame
 from tinygrad_lite.compiler.guards import Guards
 from tinygrad_lite.compiler.program import JitError, Program
 from tinygrad_lite.compiler.snapshot import Snapshot
-from tinygrad_lite.compiler.tracer import AlsoCaptured, Caught, trace
+from tinygrad_lite.compiler.tracer import AlsoCaptured, Caught, WrongAssumption, trace
 from tinygrad_lite.compiler.verify import run_checked
 from tinygrad_lite.compiler.watch import Watch
 from tinygrad_lite.core import Value, current
@@ -56,6 +56,7 @@ class Compiled:
         functools.update_wrapper(self, function, updated=())
         self.function, self.backend, self.check = function, backend, check
         self.traces = 0
+        self._may_assume = True
         self._emit = _backend(backend)
         self._entries: list[Entry] = []  # the most recently used first
         self._quick: Entry | None = None  # the first, if it takes a flat tuple of arguments
@@ -81,6 +82,8 @@ class Compiled:
                     return result
         except JitError:
             raise
+        except WrongAssumption:
+            self._stop_assuming()
         except Exception:
             return self._run_as_written(args, kwargs)
         if self.check:
@@ -94,6 +97,9 @@ class Compiled:
     def prepare(self) -> None:
         """Trace a call with no arguments, for its refusals, and run nothing."""
         self._compile(*flatten(((), {})))
+
+    def _stop_assuming(self) -> None:
+        self._may_assume, self._entries, self._quick = False, [], None
 
     def _run_as_written(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """An operation has raised, before anything was written. The function may have a plan B."""
@@ -114,6 +120,9 @@ class Compiled:
                 result = _QUIET.copy().run(entry.run, leaves)
             except JitError:
                 raise
+            except WrongAssumption:
+                self._stop_assuming()
+                return self._find_and_run(args, kwargs)
             except Exception:
                 break
             if result is not MISS:
@@ -172,14 +181,17 @@ class Compiled:
         """The second trace shows whether running the function changes anything, or differs."""
         uses = Counter(leaf for leaf in leaves if isinstance(leaf, Value))
         pinned = {value for value, count in uses.items() if count > 1 or _has_extras(value)}
+        run_once = functools.partial(
+            trace, self.function, leaves, structure, may_assume=self._may_assume
+        )
         try:
-            first = trace(self.function, leaves, structure, pinned, Watch(before))
+            first = run_once(pinned, Watch(before))
         except AlsoCaptured:
             pinned = set(uses)
-            first = trace(self.function, leaves, structure, pinned, Watch(before))
+            first = run_once(pinned, Watch(before))
         for run in before.ran.values():  # a cache may hide some from now on
             after.note_run(*run)
-        program = trace(self.function, leaves, structure, pinned, Watch(after, strict=True))
+        program = run_once(pinned, Watch(after, strict=True))
         after.snapshot.refuse_changes()
         if any(a != b for a, b in itertools.zip_longest(first.outline(), program.outline())):
             raise JitError(

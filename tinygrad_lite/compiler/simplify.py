@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from tinygrad_lite.compiler.program import Program, Variable
-from tinygrad_lite.compiler.standin import StandIn
 from tinygrad_lite.core import Primitive
 from tinygrad_lite.ops.arithmetic import cast, divide, multiply, positive, power
 from tinygrad_lite.ops.choices import where
@@ -23,10 +22,6 @@ _REWRITTEN = {multiply, divide, power, cast, broadcast_to, positive, reshape, su
 
 def rewrite(node: Variable, args: tuple[Any, ...]) -> Any:
     """A cheaper way to the same numbers, from the stand-ins and constants `args`, or None."""
-    if node.op.ufunc is np.not_equal and _is(node.args[1], 0) and node.args[0].op is where:
-        mask, then, otherwise = node.args[0].args  # as the backward pass through `where` leaves
-        if _same_type(mask, node) and _is(then, 1) and _is(otherwise, 0):
-            return StandIn(args[0].tracer, mask, args[0].sample != 0)
     if node.op not in _REWRITTEN:
         return None
     if node.op is power and _is(node.args[1], 2) and _same_type(node.args[0], node):
@@ -72,7 +67,10 @@ def may_fail(op: Primitive, args: tuple[Variable, ...]) -> bool:
 
 
 def drop_dead_code(program: Program) -> None:
-    """Keep what an output needs, and whatever may raise on bad data or draws random numbers."""
+    """Keep what an output needs, and whatever may raise on bad data or draws random numbers.
+
+    A broadcast is not needed if its users can broadcast for themselves.
+    """
     needed = set(program.outputs())
     for node in reversed(program.instructions):
         if node in needed or may_fail(node.op, node.args):

@@ -83,6 +83,10 @@ class StandIn(Operand):
             "on a copy that is a Value: `x = tg.array(x)`."
         )
 
+    def _is_assumed(self) -> bool:
+        """May the trace go on as if this truth value always held? See `Tracer.assume`."""
+        return bool(self.tracer.assume(self))
+
     def _has_aliases(self) -> bool:
         if self.shape:
             self.__setitem__()

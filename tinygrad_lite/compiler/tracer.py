@@ -6,7 +6,7 @@ import copy
 import dataclasses
 import functools
 from collections.abc import Callable, Hashable
-from typing import Any, Self, cast
+from typing import Any, NoReturn, Self, cast
 
 import numpy as np
 
@@ -37,6 +37,7 @@ from tinygrad_lite.core.convert import PYTHON_NUMBERS
 from tinygrad_lite.core.graph import next_serial, topological_order
 from tinygrad_lite.core.value import value_of
 from tinygrad_lite.ops.indexing import getitem
+from tinygrad_lite.ops.logic import require
 from tinygrad_lite.ops.random import uniform
 from tinygrad_lite.ops.views import Scope, Written
 from tinygrad_lite.ops.windows import fold
@@ -53,10 +54,19 @@ class Caught(BaseException):
     """The function caught an error that other numbers would not raise, so this trace is no use."""
 
 
+class WrongAssumption(Exception):
+    """A program has met data that it was not traced for, before it did anything that shows."""
+
+
+def _give_up() -> NoReturn:
+    raise WrongAssumption
+
+
 class Tracer(Scope):
     traces = True
 
-    def __init__(self) -> None:
+    def __init__(self, may_assume: bool = False) -> None:
+        self.may_assume = may_assume
         self.program = Program(current().recording)
         self.since = next_serial()  # older Nodes are state; younger ones belong to this call
         self.state: dict[tuple[int, str], Any] = {}  # what each cell holds by now
@@ -81,6 +91,13 @@ class Tracer(Scope):
             if interpreter is interpreter.outer:
                 raise escaped()
             interpreter = interpreter.outer
+
+    def assume(self, holds: StandIn) -> bool:
+        """Spare the usual call the work for a rare case. The first rare call is traced again."""
+        if not (self.may_assume and holds.sample):
+            return False
+        self.instruction(require, (holds,), {"complaint": _give_up})
+        return True
 
     def node_for(self, item: Array) -> Variable:
         if type(item) is StandIn:
@@ -124,6 +141,8 @@ class Tracer(Scope):
         if key in self.known and not (op.impure or op.custom):
             return self.known[key]
 
+        if op is uniform or op.custom:
+            self.may_assume = False  # a call that began again would do this twice
         if op is uniform:  # the seed is not spent
             sample = np.random.default_rng(0).random(params["shape"], params["dtype"])
         else:
@@ -267,9 +286,10 @@ def trace(
     structure: Any,
     pinned: set[Value],
     watch: Watch,
+    may_assume: bool,
 ) -> Program:
     """Record one call. Value arguments in `pinned` are taken as those very objects."""
-    tracer = Tracer()
+    tracer = Tracer(may_assume)
     program = tracer.program
     stand_ins = [tracer.stand_in_for(leaf, pinned) for leaf in leaves]
     args, kwargs = call = unflatten(structure, stand_ins)
@@ -281,7 +301,7 @@ def trace(
     finally:
         tracer.finish()
     if tracer.must_repeat:
-        return trace(function, leaves, structure, pinned, watch)
+        return trace(function, leaves, structure, pinned, watch, may_assume)
     if tracer.failed:
         raise Caught
     leaves_after, structure_after = flatten(call)

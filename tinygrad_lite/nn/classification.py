@@ -21,6 +21,14 @@ def _identity(classes: int) -> Array:
     return np.eye(classes, dtype=bool)
 
 
+def _are_all(kept: Array) -> bool:
+    """Under `jit` a later batch may differ, so the answer is no unless it can be assumed."""
+    whole = np.count_nonzero(kept) == kept.size
+    if isinstance(whole, Operand):
+        return hasattr(whole, "_is_assumed") and whole._is_assumed()
+    return bool(whole)
+
+
 def _only(kept: Array, numbers: Array) -> Array:
     return numbers if kept is None else np.where(kept, numbers, 0)
 
@@ -83,7 +91,7 @@ class _ClassLoss(Loss):
         losses = _only(kept, self._total(scores, target, axis, None))
         if self.reduction != "mean":
             return self._reduce(losses)
-        total = counts.sum().astype(scores.dtype)
+        total = counts.astype(scores.dtype).sum()
         require(total > 0, complaint=self._no_weight)
         return losses.sum() / total
 
@@ -116,10 +124,10 @@ class _ClassLoss(Loss):
         kept = None
         if 0 <= self.ignore_index < classes or not all_index(labels, classes):
             kept = labels != self.ignore_index
-            if isinstance(unwrapped(kept), Operand) or not kept.all():  # under `jit`, any may be
-                labels = np.where(kept, labels, 0)  # any class will do: its loss is left out
-            else:
+            if _are_all(unwrapped(kept)):
                 kept = None
+            else:
+                labels = np.where(kept, labels, 0)  # any class will do: its loss is left out
         if not after and classes <= 256 and all_index(labels, classes):
             return _identity(classes).take(labels, 0), kept
         numbers = np.arange(classes)
