@@ -10,6 +10,7 @@ from tinygrad_lite.compiler.expressions import SIGNS, forward_call, loop_dtypes
 from tinygrad_lite.compiler.frame import Body
 from tinygrad_lite.compiler.program import Program, Variable
 from tinygrad_lite.compiler.source import Namespace, as_tuple
+from tinygrad_lite.ops.choices import where
 
 SMALL = 4096  # below this many elements, the cost of a call matters more than its arithmetic
 
@@ -169,6 +170,13 @@ class Emitter:
             if axis in (1, (1,), -1):
                 ones = np.ones((columns, 1) if keepdims else columns, node.dtype)
                 return f"{self.refer(first)}.dot({names.bind(ones, 'ones')}"
+        is_by_rows = len(first.shape) == 2 and axis in (1, (1,), -1) and keepdims
+        if node.op.reduces is np.maximum and is_by_rows and 0 < math.prod(first.shape) <= SMALL:
+            # On short rows, one segment of `reduceat` takes down to half the time of `reduce`.
+            start = names.bind(np.zeros(1, np.intp), "start")
+            return (
+                f"{names.provide(np.maximum, 'maximum')}.reduceat({self.refer(first)}, {start}, 1"
+            )
         return forward_call(node, [self.refer(first)], names)[:-1]
 
     def expression(self, node: Variable) -> str:
@@ -177,6 +185,8 @@ class Emitter:
             return self.choice(node, args)
         if node.op.reduces is np.add and not node.shape and (quick := self.total(node, args[0])):
             return quick
+        if node.op is where:
+            args[1:] = [self.refer(arg, node.dtype, as_array=True) for arg in node.args[1:]]
         is_ufunc = ufunc and node.op.elementwise
         if node.shape or not is_ufunc or (node.weak and node.op.forward not in SIGNS):
             return forward_call(node, args, self.names)
