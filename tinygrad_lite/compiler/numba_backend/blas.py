@@ -77,7 +77,7 @@ def product_calls(schedule: Schedule, step: Step) -> Iterator[Call]:
     (*_, rows, inner), columns = a.shape, b.shape[-1]
     (a_order, a_step), (b_order, b_step) = a.layout(), b.layout()
     # Long sums for a small result go three times as fast in stretches that stay in the cache.
-    stretch = LONG if 8 <= min(rows, columns) and rows * columns <= 512 else inner
+    stretch = LONG if min(rows, columns) >= 8 and rows * columns <= 512 else inner
     for count, index in enumerate(np.ndindex(np.broadcast_shapes(a.shape[:-2], b.shape[:-2]))):
         for first in range(0, inner, stretch):
             sizes = [b_order, a_order, columns, rows, min(stretch, inner - first)]
