@@ -147,7 +147,7 @@ class Tracer(Scope):
             sample = np.random.default_rng(0).random(params["shape"], params["dtype"])
         else:
             sample = op.forward(*samples, **params)
-            if all([node.constant is not None for node in nodes]):  # state set earlier in this call
+            if all(node.constant is not None for node in nodes):  # state set earlier in this call
                 return StandIn(self, self.node_for(sample), sample)
         if type(sample) is np.ndarray and not sample.ndim:
             sample = sample[()]

@@ -9,18 +9,16 @@ import numpy as np
 from tinygrad_lite.compiler.expressions import loop_dtypes
 from tinygrad_lite.compiler.numba_backend import formulas
 from tinygrad_lite.compiler.numba_backend.formulas import REDUCTIONS
-from tinygrad_lite.compiler.numba_backend.schedule import (
-    SHORT,
-    Schedule,
-    Step,
-    c_strides,
-    is_narrow,
-)
+from tinygrad_lite.compiler.numba_backend.schedule import Schedule, Step, c_strides
 from tinygrad_lite.compiler.program import Variable
 from tinygrad_lite.compiler.source import indent
 from tinygrad_lite.ops.indexing import getitem
 from tinygrad_lite.ops.logic import require
 from tinygrad_lite.ops.reductions import reduced_axes
+
+# LLVM unrolls an inner loop whose length it knows, and then vectorises the loop around it. That is
+# best for rows shorter than this, and up to 7 times as slow for longer ones, whose length is `m`.
+SHORT = 8
 
 
 class Kernel(NamedTuple):
@@ -56,8 +54,6 @@ def _strides(
 def _loop_order(shape: tuple[int, ...], strides: list[list[int]]) -> list[int]:
     """For images, the order in which the first full-size operand lies in memory."""
     axes = [axis for axis, length in enumerate(shape) if length > 1]
-    if is_narrow(shape) and any(each[0] == 1 and each[1] for each in strides):
-        return axes[::-1]
     leader = next((each for each in strides if all(each[axis] for axis in axes)), None)
     return sorted(axes, key=lambda axis: -abs(leader[axis])) if leader and len(axes) > 2 else axes
 

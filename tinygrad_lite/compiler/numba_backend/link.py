@@ -127,7 +127,7 @@ class Linker:
         def pointer(item: Any) -> Address:
             if isinstance(item, tuple):
                 return self.address(*item)
-            # An integer is stored in 64 bits, of which a little-endian machine may read just 32 or 8.
+            # An integer takes 64 bits, of which a little-endian machine may read just 32 or 8.
             if (key := (type(item), item)) not in self.settings:
                 self.settings[key] = self.constant(item)
             return self.settings[key]

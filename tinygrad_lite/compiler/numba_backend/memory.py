@@ -66,7 +66,7 @@ def _counts_references() -> bool:
     layout, node = Layout(), Variable.like(np.zeros(2))
     layout.claim(node)
     block = Block(layout, [node])
-    for hold in (lambda x: x, lambda x: x[1:], memoryview):
+    for hold in (lambda x: x, lambda x: x[1:], lambda x: x.data):
         held = hold(block.arrays[0])
         is_noticed = not block.is_free()
         del held

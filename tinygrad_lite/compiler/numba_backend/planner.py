@@ -7,13 +7,7 @@ import numpy as np
 from tinygrad_lite.compiler.numba_backend import blas, scalars
 from tinygrad_lite.compiler.numba_backend.formulas import DTYPES, can_loop
 from tinygrad_lite.compiler.numba_backend.images import Images
-from tinygrad_lite.compiler.numba_backend.schedule import (
-    Schedule,
-    Step,
-    constant,
-    is_narrow,
-    new_array,
-)
+from tinygrad_lite.compiler.numba_backend.schedule import Schedule, Step, constant, new_array
 from tinygrad_lite.compiler.program import Program, Variable
 from tinygrad_lite.core import Array
 from tinygrad_lite.ops.indexing import ARRAY, getitem, scatter
@@ -38,7 +32,7 @@ def _scalars_first(program: Program) -> list[Variable]:
     early = {node for node in program.inputs() if not node.shape}
     for node in program.instructions:
         if not (node.shape or node.op.impure or node.op.custom) and all(
-            [arg in early or (arg.constant is not None and not arg.shape) for arg in node.args]
+            arg in early or (arg.constant is not None and not arg.shape) for arg in node.args
         ):
             early.add(node)
     return sorted(program.instructions, key=lambda node: node not in early)
@@ -60,8 +54,6 @@ class Planner:
         if _is_view(node):
             schedule.views[node] = schedule.view(self.view_for(node))
         elif can_loop(node):
-            if op.elementwise and is_narrow(node.shape):
-                node.order = 1, 0
             schedule.add_to_loop(node)
         elif op.ufunc is np.matmul and blas.can_multiply(node):
             blas.add_product(schedule, node)

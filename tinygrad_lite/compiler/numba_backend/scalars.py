@@ -34,7 +34,7 @@ GIVEN, CONSTANT = "pass", "r[i] = constants[a]"
 def is_tiny(node: Variable) -> bool:
     """Joining many tiny parts counts, however long the result."""
     size, most = math.prod(node.shape), TINY * len(node.args) if node.op.variadic else TINY
-    return 0 < size <= most and all([0 < math.prod(arg.shape) <= TINY for arg in node.args])
+    return 0 < size <= most and all(0 < math.prod(arg.shape) <= TINY for arg in node.args)
 
 
 class Statements:
@@ -78,7 +78,7 @@ class Table:
     def add(self, node: Variable) -> bool:
         """Take the operation in, if the kernel can run it."""
         op, args, params = node.op, node.args, node.params
-        if node.dtype not in DTYPES or any([arg.dtype not in formulas.DTYPES for arg in args]):
+        if node.dtype not in DTYPES or any(arg.dtype not in formulas.DTYPES for arg in args):
             return False
         if statement := self.statements.of(node):
             result = self.each(statement, *map(self.read, formulas.operands(node)))
@@ -137,12 +137,13 @@ class Table:
 
     def reduced(self, ufunc: np.ufunc, dtype: np.dtype[Any], lines: Array) -> Array:
         """Along the last axis. Truth values are 0 and 1, so `all` is their minimum."""
-        ufunc = {np.logical_and: np.minimum, np.logical_or: np.maximum}.get(ufunc, ufunc)
+        on_numbers: dict[Any, Any] = {np.logical_and: np.minimum, np.logical_or: np.maximum}
+        ufunc = on_numbers.get(ufunc, ufunc)
         statement = f"r[i] = {formulas.REDUCTIONS[ufunc][1].format(total=A, x=B)}"
         if dtype.kind == "b" and ufunc is not np.add:
             lines = self.each(_store(A, dtype), lines)
         total = functools.reduce(functools.partial(self.each, statement), np.moveaxis(lines, -1, 0))
-        return np.asarray(total if dtype == float else self.each(_store(A, dtype), total))
+        return np.asarray(total if dtype == np.float64 else self.each(_store(A, dtype), total))
 
     def scattered(self, node: Variable) -> Array:
         totals: dict[int, int] = {}  # the register for each position that has had a patch

@@ -19,10 +19,6 @@ from tinygrad_lite.ops.arithmetic import cast
 
 MAX_FUSED = 48  # Numba's compile time grows faster than a function's length
 
-# LLVM unrolls an inner loop whose length it knows, and then vectorises the loop around it. That is
-# best for rows shorter than this, and up to 7 times as slow for longer ones.
-SHORT = 8
-
 Kind = Literal["loop", "rows", "copy", "add", "table", "product", "solve", "numpy"]
 
 
@@ -46,11 +42,6 @@ class Step:
 
 def c_strides(shape: tuple[int, ...]) -> tuple[int, ...]:
     return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
-
-
-def is_narrow(shape: tuple[int, ...]) -> bool:
-    """Many short rows. Stored by columns, they make long loops."""
-    return len(shape) == 2 and shape[0] >= 1024 and 1 < shape[1] < SHORT
 
 
 def new_array(shape: tuple[int, ...], dtype: Any) -> Variable:
