@@ -66,8 +66,8 @@ def _counts_references() -> bool:
     layout, node = Layout(), Variable.like(np.zeros(2))
     layout.claim(node)
     block = Block(layout, [node])
-    for hold in (lambda x: x, lambda x: x[1:], lambda x: x.data):
-        held = hold(block.arrays[0])
+    for is_view in (False, True):
+        held = block.arrays[0][1:] if is_view else block.arrays[0]
         is_noticed = not block.is_free()
         del held
         if not (is_noticed and block.is_free()):
