@@ -32,13 +32,14 @@ def rewrite(node: Variable, args: tuple[Any, ...]) -> Any:
     return None
 
 
-def _skip_broadcasts(node: Variable) -> None:
-    """Let an elementwise operation do its own broadcasting."""
-    for at, arg in enumerate(node.args):
+def narrowed(op: Primitive, args: tuple[Variable, ...], shape: Any) -> tuple[Variable, ...]:
+    """The inputs of an elementwise operation, less the broadcasting that it can do itself."""
+    for at, arg in enumerate(args if op.ufunc or op is where else ()):
         if arg.op is broadcast_to and not arg.args[0].weak:
-            args = (*node.args[:at], arg.args[0], *node.args[at + 1 :])
-            if np.broadcast_shapes(*(one.shape for one in args)) == node.shape:
-                node.args = args
+            smaller = (*args[:at], arg.args[0], *args[at + 1 :])
+            if np.broadcast_shapes(*(one.shape for one in smaller)) == shape:
+                args = smaller
+    return args
 
 
 def _changes_nothing(node: Variable, at: int) -> bool:
@@ -67,15 +68,10 @@ def may_fail(op: Primitive, args: tuple[Variable, ...]) -> bool:
 
 
 def drop_dead_code(program: Program) -> None:
-    """Keep what an output needs, and whatever may raise on bad data or draws random numbers.
-
-    A broadcast is not needed if its users can broadcast for themselves.
-    """
+    """Keep what an output needs, and whatever may raise on bad data or draws random numbers."""
     needed = set(program.outputs())
     for node in reversed(program.instructions):
         if node in needed or may_fail(node.op, node.args):
-            if node.shape and node.op.elementwise and (node.op.ufunc or node.op is where):
-                _skip_broadcasts(node)
             needed.add(node)
             needed.update(node.args)
     program.instructions = [node for node in program.instructions if node in needed]

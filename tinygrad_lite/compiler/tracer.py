@@ -151,6 +151,8 @@ class Tracer(Scope):
                 return StandIn(self, self.node_for(sample), sample)
         if type(sample) is np.ndarray and not sample.ndim:
             sample = sample[()]
+        if op.elementwise and type(sample) is np.ndarray:
+            nodes = simplify.narrowed(op, nodes, sample.shape)
         node = Variable.like(sample, op, nodes, params)
         if len(node.shape) > 2 and (op.elementwise or op is fold):
             node.order = _memory_order(sample)
