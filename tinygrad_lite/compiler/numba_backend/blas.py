@@ -59,7 +59,7 @@ def add_product(schedule: Schedule, node: Variable) -> None:
         left = schedule.rearranged(left, lambda x: x.reshape(-1, x.shape[-1]))
     elif len(left.shape) == 2 == len(right.shape):
         (rows, inner), columns = left.shape, right.shape[1]
-        if inner >= LONG and rows < columns:  # the transposed product takes down to half the time
+        if inner >= 2 * LONG and rows < min(columns, 64):  # transposed, it is up to twice as fast
             left, right = (schedule.rearranged(one, np.transpose) for one in (right, left))
             result = new_array((columns, rows), node.dtype)
             schedule.views[node] = schedule.view(schedule.rearranged(result, np.transpose))

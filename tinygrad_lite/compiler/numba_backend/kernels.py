@@ -79,7 +79,8 @@ def _nested(
 ) -> list[str]:
     """Loops around `inside`, with `before` and `after` around the innermost."""
     bounds = ["n", *map(str, lengths[1:])]
-    if len(lengths) > 1 and lengths[-1] >= SHORT:
+    is_too_big_to_unroll = lengths[-1] >= 32 and any("exp_" in x or "tanh_" in x for x in inside)
+    if len(lengths) > 1 and lengths[-1] >= SHORT and not is_too_big_to_unroll:
         bounds[-1] = "m"
     *outer, innermost = (f"for i{axis} in range({bound}):" for axis, bound in enumerate(bounds))
     body = [*before, innermost, *indent(inside), *after]
