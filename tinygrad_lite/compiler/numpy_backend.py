@@ -10,6 +10,7 @@ from tinygrad_lite.compiler.expressions import SIGNS, forward_call, loop_dtypes
 from tinygrad_lite.compiler.frame import Body
 from tinygrad_lite.compiler.program import Program, Variable
 from tinygrad_lite.compiler.source import Namespace, as_tuple
+from tinygrad_lite.ops.choices import where
 
 SMALL = 4096  # below this many elements, the cost of a call matters more than its arithmetic
 
@@ -169,12 +170,23 @@ class Emitter:
             if axis in (1, (1,), -1):
                 ones = np.ones((columns, 1) if keepdims else columns, node.dtype)
                 return f"{self.refer(first)}.dot({names.bind(ones, 'ones')}"
+        is_by_rows = len(first.shape) == 2 and axis in (1, (1,), -1) and keepdims
+        if node.op.reduces is np.maximum and is_by_rows and 0 < math.prod(first.shape) <= SMALL:
+            # On short rows, one segment of `reduceat` takes down to half the time of `reduce`.
+            start = names.bind(np.zeros(1, np.intp), "start")
+            return (
+                f"{names.provide(np.maximum, 'maximum')}.reduceat({self.refer(first)}, {start}, 1"
+            )
         return forward_call(node, [self.refer(first)], names)[:-1]
 
     def expression(self, node: Variable) -> str:
         ufunc, args = node.op.ufunc, [self.refer(arg) for arg in node.args]
         if node.op.chooses and not node.shape:
             return self.choice(node, args)
+        if node.op.reduces is np.add and not node.shape and (quick := self.total(node, args[0])):
+            return quick
+        if node.op is where:
+            args[1:] = [self.refer(arg, node.dtype, as_array=True) for arg in node.args[1:]]
         is_ufunc = ufunc and node.op.elementwise
         if node.shape or not is_ufunc or (node.weak and node.op.forward not in SIGNS):
             return forward_call(node, args, self.names)
@@ -184,6 +196,16 @@ class Emitter:
         if node.op.forward in SIGNS:
             return SIGNS[node.op.forward].format(*args)
         return f"{self.names.provide(ufunc, ufunc.__name__)}({', '.join(args)})"
+
+    def total(self, node: Variable, text: str) -> str | None:
+        """The sum of a whole array, in a third of the time of a reduction."""
+        (terms,), provide = node.args, self.names.provide
+        if terms.dtype == bool and terms.shape:
+            count = f"{provide(np.count_nonzero, 'count_nonzero')}({text})"
+            return f"{provide(node.kind, f'{node.kind.__name__}_')}({count})"
+        if len(terms.shape) == 1 and terms.dtype.char in "fd" and terms.shape[0] <= 128:
+            return f"{text}.dot({self.names.bind(np.ones(terms.shape, node.dtype), 'ones')})"
+        return None
 
     def choice(self, node: Variable, args: list[str]) -> str:
         when, then, otherwise = node.op.chooses

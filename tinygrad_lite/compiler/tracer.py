@@ -5,9 +5,8 @@ from __future__ import annotations
 import copy
 import dataclasses
 import functools
-import sys
 from collections.abc import Callable, Hashable
-from typing import Any, Self, cast
+from typing import Any, NoReturn, Self, cast
 
 import numpy as np
 
@@ -21,7 +20,7 @@ from tinygrad_lite.compiler.program import (
     Variable,
     fingerprint,
 )
-from tinygrad_lite.compiler.standin import StandIn, escaped
+from tinygrad_lite.compiler.standin import StandIn, escaped, unwatched
 from tinygrad_lite.compiler.watch import Watch
 from tinygrad_lite.core import (
     Array,
@@ -38,6 +37,7 @@ from tinygrad_lite.core.convert import PYTHON_NUMBERS
 from tinygrad_lite.core.graph import next_serial, topological_order
 from tinygrad_lite.core.value import value_of
 from tinygrad_lite.ops.indexing import getitem
+from tinygrad_lite.ops.logic import require
 from tinygrad_lite.ops.random import uniform
 from tinygrad_lite.ops.views import Scope, Written
 from tinygrad_lite.ops.windows import fold
@@ -54,10 +54,19 @@ class Caught(BaseException):
     """The function caught an error that other numbers would not raise, so this trace is no use."""
 
 
+class WrongAssumption(Exception):
+    """A program has met data that it was not traced for, before it did anything that shows."""
+
+
+def _give_up() -> NoReturn:
+    raise WrongAssumption
+
+
 class Tracer(Scope):
     traces = True
 
-    def __init__(self) -> None:
+    def __init__(self, may_assume: bool = False) -> None:
+        self.may_assume = may_assume
         self.program = Program(current().recording)
         self.since = next_serial()  # older Nodes are state; younger ones belong to this call
         self.state: dict[tuple[int, str], Any] = {}  # what each cell holds by now
@@ -83,15 +92,22 @@ class Tracer(Scope):
                 raise escaped()
             interpreter = interpreter.outer
 
+    def assume(self, holds: StandIn) -> bool:
+        """Spare the usual call the work for a rare case. The first rare call is traced again."""
+        if not (self.may_assume and holds.sample):
+            return False
+        self.instruction(require, (holds,), {"complaint": _give_up})
+        return True
+
     def node_for(self, item: Array) -> Variable:
         if type(item) is StandIn:
             if item.tracer is not self:
                 raise escaped()
             return item.node
         key = fingerprint(item)
-        if key not in self.known:
-            self.known[key] = Variable.like(item, constant=private_copy(item))
-        return cast(Variable, self.known[key])
+        if (node := self.known.get(key)) is None:
+            node = self.known[key] = Variable.like(item, constant=private_copy(item))
+        return cast(Variable, node)
 
     def new_input(self, sample: Array) -> StandIn:
         return StandIn(self, Variable.like(sample), sample)
@@ -101,15 +117,11 @@ class Tracer(Scope):
             return op.forward(*args, **params)  # of constants alone, so a constant
         if op.fused:
             return op.forward(*args, **params)
-        hook = sys.getprofile()
-        sys.setprofile(None)  # what an operation reads, it reads afresh on every call
-        try:
-            return self.instruction(op, args, params)
+        try:  # what an operation reads, it reads afresh on every call
+            return unwatched(self.instruction, op, args, params)
         except Exception:
             self.failed |= simplify.may_fail(op, tuple(map(self.node_for, args)))
             raise
-        finally:
-            sys.setprofile(hook)
 
     def instruction(self, op: Primitive, args: tuple[Any, ...], params: dict[str, Any]) -> Any:
         samples = [arg.sample if type(arg) is StandIn else arg for arg in args]
@@ -129,6 +141,8 @@ class Tracer(Scope):
         if key in self.known and not (op.impure or op.custom):
             return self.known[key]
 
+        if op is uniform or op.custom:
+            self.may_assume = False  # a call that began again would do this twice
         if op is uniform:  # the seed is not spent
             sample = np.random.default_rng(0).random(params["shape"], params["dtype"])
         else:
@@ -137,6 +151,8 @@ class Tracer(Scope):
                 return StandIn(self, self.node_for(sample), sample)
         if type(sample) is np.ndarray and not sample.ndim:
             sample = sample[()]
+        if op.elementwise and type(sample) is np.ndarray:
+            nodes = simplify.narrowed(op, nodes, sample.shape)
         node = Variable.like(sample, op, nodes, params)
         if len(node.shape) > 2 and (op.elementwise or op is fold):
             node.order = _memory_order(sample)
@@ -272,9 +288,10 @@ def trace(
     structure: Any,
     pinned: set[Value],
     watch: Watch,
+    may_assume: bool,
 ) -> Program:
     """Record one call. Value arguments in `pinned` are taken as those very objects."""
-    tracer = Tracer()
+    tracer = Tracer(may_assume)
     program = tracer.program
     stand_ins = [tracer.stand_in_for(leaf, pinned) for leaf in leaves]
     args, kwargs = call = unflatten(structure, stand_ins)
@@ -286,7 +303,7 @@ def trace(
     finally:
         tracer.finish()
     if tracer.must_repeat:
-        return trace(function, leaves, structure, pinned, watch)
+        return trace(function, leaves, structure, pinned, watch, may_assume)
     if tracer.failed:
         raise Caught
     leaves_after, structure_after = flatten(call)
