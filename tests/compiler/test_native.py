@@ -180,7 +180,7 @@ def test_a_cholesky_factor_is_solved_as_a_triangle(columns):
     rng, function = np.random.default_rng(0), with_gradients(whiten)
     a, b, compiled = rng.normal(size=(5, 5)), rng.normal(size=(5, *columns)), native(function)
     assert_same(compiled(a, b), function(a, b))
-    assert "solve" not in compiled.source
+    assert "solve" not in compiled.source and "inv_lower" not in compiled.source
     b[2] = np.inf
     with np.errstate(all="ignore"):
         assert_same(native(whiten)(a, b), whiten(a, b))

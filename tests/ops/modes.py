@@ -31,7 +31,7 @@ def forward(f):
 
 def tall(f):
     """A Jacobian with so many rows that it goes column by column."""
-    return lambda x: tg.jacobian(lambda x: f(x) * np.ones(np.size(x) + 3))(x)[0]
+    return lambda x: tg.jacobian(lambda x: f(x) * np.ones(5000))(x)[0]
 
 
 def explained(f):

@@ -168,6 +168,11 @@ class Tracer(Scope):
         self.known[key] = result
         return result
 
+    def run_backward(self, order: list[Node], run: Callable[[], Any]) -> Any:
+        """The engine's own rules read no state, and under the profile hook are slow."""
+        has_users_rules = any(node.op.custom for node in order if node.inputs)
+        return run() if has_users_rules else unwatched(run)
+
     def on_nan(self, node: Node, grad: Any) -> None:
         """Compiled code gives no warnings."""
 

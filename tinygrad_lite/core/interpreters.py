@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 import warnings
+from collections.abc import Callable
 from contextvars import ContextVar
 from types import FrameType
 from typing import TYPE_CHECKING, Any, Self
@@ -44,6 +45,10 @@ class Interpreter:
 
     def write(self, owner: Any, attribute: str, new: Any) -> None:
         self.outer.write(owner, attribute, new)
+
+    def run_backward(self, order: list[Node], run: Callable[[], Any]) -> Any:
+        """Make a backward pass with masks over these Nodes, by calling `run`."""
+        return run() if self.outer is self else self.outer.run_backward(order, run)
 
     def on_nan(self, node: Node, grad: Any) -> None:
         """Given `grad`, the rules of `node` have made a NaN that reached a result."""

@@ -64,6 +64,13 @@ class MaskedPass:
             yield at, conform(share, node.args[at]), mask
 
 
+def masked_pass(order: list[Node], seed: Array, **options: Any) -> Totals:
+    """The backward pass to make when `quick_pass` cannot tell the answer."""
+    run = partial(backpropagate, order, seed, MaskedPass(), **options)
+    totals: Totals = current().run_backward(order, run)
+    return totals
+
+
 def either(used: Any, other: Any) -> Any:
     return used is True or other is True or used + other
 

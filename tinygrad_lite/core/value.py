@@ -14,16 +14,9 @@ import numpy as np
 
 from tinygrad_lite.core.convert import LARGE, Array, as_operand, private_copy
 from tinygrad_lite.core.dispatch import IMPLEMENTATIONS
-from tinygrad_lite.core.graph import (
-    Node,
-    backpropagate,
-    holds_nan,
-    next_serial,
-    quick_pass,
-    topological_order,
-)
+from tinygrad_lite.core.graph import Node, holds_nan, next_serial, quick_pass, topological_order
 from tinygrad_lite.core.interpreters import current
-from tinygrad_lite.core.masks import MaskedPass, report_nan
+from tinygrad_lite.core.masks import masked_pass, report_nan
 from tinygrad_lite.core.operand import Numbers, Operand
 from tinygrad_lite.spellings import refuse_call, refuse_conversion, refuse_keywords, refuse_tensor
 
@@ -79,7 +72,7 @@ class Value(Operand):
         order = topological_order(self.node)
         totals = quick_pass(order, seed, lean=True)
         if totals is None:
-            totals = backpropagate(order, seed, MaskedPass())
+            totals = masked_pass(order, seed)
             if spoiled := [node for node in order if not node.inputs and holds_nan(totals[node])]:
                 report_nan(order, seed, spoiled)
 

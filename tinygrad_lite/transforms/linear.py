@@ -16,7 +16,7 @@ from tinygrad_lite.core.graph import (
     quick_pass,
     topological_order,
 )
-from tinygrad_lite.core.masks import MaskedPass, report_nan
+from tinygrad_lite.core.masks import MaskedPass, masked_pass, report_nan
 from tinygrad_lite.ops.shapes import flattened
 from tinygrad_lite.ops.views import scopes
 from tinygrad_lite.recording import Recording
@@ -57,7 +57,7 @@ class Pullback:
             totals = backpropagate(order, seed, MaskedPass(as_values), self.only)
         else:
             quick = quick_pass(order, seed, only=self.only, forget=True)
-            totals = quick or backpropagate(order, seed, MaskedPass(), self.only, forget=True)
+            totals = quick or masked_pass(order, seed, only=self.only, forget=True)
         return [totals[x] if x in totals else np.zeros_like(x.out) for x in self.inputs]
 
     @functools.cached_property

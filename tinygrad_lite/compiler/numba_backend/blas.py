@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tinygrad_lite.compiler.numba_backend.formulas import FLOATS
-from tinygrad_lite.compiler.numba_backend.schedule import Schedule, Step, new_array
+from tinygrad_lite.compiler.numba_backend.schedule import Schedule, Step, constant, new_array
 from tinygrad_lite.compiler.program import Variable
-from tinygrad_lite.ops.linalg import cholesky
+from tinygrad_lite.ops.linalg import cholesky, inv_lower
 from tinygrad_lite.ops.products import zero_lines
 
 MAX_BATCH = 4096  # matrices in one batched product
@@ -89,15 +89,18 @@ def product_calls(schedule: Schedule, step: Step) -> Iterator[Call]:
 
 def can_solve(schedule: Schedule, node: Variable) -> bool:
     """Is the matrix a Cholesky factor or its transpose, and so known to be triangular?"""
-    matrix, side = node.args
+    matrix, side = node.args[0], node.args[-1]
     factor, _, strides = schedule.view(matrix)
+    if node.op is inv_lower and matrix is not factor:
+        return False
     is_whole = matrix.shape == factor.shape and sorted(strides) == [1, factor.shape[-1]]
     is_plain = len(side.shape) == 2 and 0 not in side.shape and factor.dtype == node.dtype == float
     return factor.op is cholesky and is_whole and is_plain
 
 
 def add_solve(schedule: Schedule, node: Variable) -> None:
-    matrix, side = node.args
+    matrix = node.args[0]
+    side = constant(np.eye(node.shape[0]), float) if node.op is inv_lower else node.args[1]
     result = new_array(node.shape, node.dtype)
     schedule.move(side, result)
     schedule.append(Step("solve", [result], [matrix]))

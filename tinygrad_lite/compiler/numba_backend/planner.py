@@ -12,7 +12,7 @@ from tinygrad_lite.compiler.program import Program, Variable
 from tinygrad_lite.core import Array
 from tinygrad_lite.ops.indexing import ARRAY, getitem, scatter
 from tinygrad_lite.ops.joining import concatenate, stack
-from tinygrad_lite.ops.linalg import solve
+from tinygrad_lite.ops.linalg import inv_lower, solve
 from tinygrad_lite.ops.shapes import along, broadcast_to
 
 
@@ -57,7 +57,7 @@ class Planner:
             schedule.add_to_loop(node)
         elif op.ufunc is np.matmul and blas.can_multiply(node):
             blas.add_product(schedule, node)
-        elif op is solve and blas.can_solve(schedule, node):
+        elif op in (solve, inv_lower) and blas.can_solve(schedule, node):
             blas.add_solve(schedule, node)
         elif is_native and op in (getitem, scatter) and _moves_rows(node):
             schedule.append(Step("rows", [node], list(map(schedule.in_c_order, node.args))))
