@@ -165,7 +165,7 @@ OURS = ("eager", "eager-by-hand", "jit-numpy", "jit-numba")
 
 def engines_for(name, work):
     if isinstance(work, Scalars):
-        extra = ["jit-numba", "jax"] if name == "apple" else []
+        extra = ["jit-numba", "jax"] if name == "apple" else ["jit-numba"]
         return ["eager", "eager-by-hand", "jit-numpy", "micrograd", *extra]
     engines = ["eager", "jit-numpy", "jit-numba", "torch", "torch-compile"]
     engines += ["torch-fused"] * (work.optimizer == "Adam")

@@ -5,7 +5,8 @@
     python -m benchmarks.gradcheck_rates speed           # seconds to check a whole model
 
 `--inputs` changes the sample inputs. Both checkers get the same forward function and the same
-backward pass, with their default settings. Counts from separate ranges of seeds add up.
+backward pass, with their default settings, and PyTorch's once more with tight tolerances.
+Counts from separate ranges of seeds add up.
 """
 
 import argparse
@@ -30,7 +31,7 @@ INPUTS = {
 }
 
 
-def torch_passes(case):
+def torch_passes(case, **tolerances):
     class Wrapped(torch.autograd.Function):
         @staticmethod
         def forward(context, *tensors):
@@ -44,7 +45,7 @@ def torch_passes(case):
 
     tensors = [torch.tensor(np.array(x), requires_grad=True) for x in case.arrays]
     try:
-        return torch.autograd.gradcheck(Wrapped.apply, tensors, raise_exception=False)
+        return torch.autograd.gradcheck(Wrapped.apply, tensors, raise_exception=False, **tolerances)
     except ValueError:  # its step left the domain
         return False
 
@@ -64,12 +65,15 @@ def finite_cases(seed, change):
 
 def rates(kind, seeds, change):
     total, errors = Counter(), {"tinygrad_lite": Counter(), "torch": Counter()}
+    errors["torch, tight"] = Counter()
     for seed in seeds:
         for case in finite_cases(seed, change):
             for label, trial in [(case.op.name, case)] if kind == "right" else mutants(case):
                 total[label] += 1
                 errors["tinygrad_lite"][label] += bool(trial.check()) != (kind == "right")
                 errors["torch"][label] += torch_passes(trial) != (kind == "right")
+                is_passed = torch_passes(trial, rtol=1e-5, atol=1e-7)
+                errors["torch, tight"][label] += is_passed != (kind == "right")
     verb, error = ("passed", "false alarms") if kind == "right" else ("caught", "missed")
     for checker, counts in errors.items():
         good = total.total() - counts.total()

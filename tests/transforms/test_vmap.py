@@ -56,7 +56,9 @@ def summed_gradient(f):
 
 
 @pytest.mark.parametrize(
-    "order", list(itertools.permutations([tg.vmap, tg.vmap, summed_gradient, tg.jit])), ids=str
+    "order",
+    list(itertools.permutations([tg.vmap, tg.vmap, summed_gradient, tg.jit])),
+    ids=lambda order: " ".join(f.__name__ for f in order),
 )
 def test_it_nests_with_grad_jit_and_itself_in_any_order(order):
     def f(x):

@@ -1,6 +1,7 @@
 """Losses for choosing one class of several."""
 
 import functools
+import math
 from numbers import Integral
 from typing import Any
 
@@ -86,7 +87,9 @@ class _ClassLoss(Loss):
                     counts = _only(kept, (sharp * weight).sum(axis))
 
         if counts is None:
-            divisor = {"mean": scores.size // shape[axis], "sum": 1, "none": None}[self.reduction]
+            divisor = {"mean": math.prod(shape) // shape[axis], "sum": 1, "none": None}[
+                self.reduction
+            ]
             return self._total(scores, target, axis, divisor)
         losses = _only(kept, self._total(scores, target, axis, None))
         if self.reduction != "mean":
@@ -121,14 +124,14 @@ class _ClassLoss(Loss):
                 f"labels of shape {before + after} or one-hot targets of shape {shape}, but got "
                 f"{labels.shape}. {remedy or 'Flatten a column of labels with .ravel().'}"
             )
-        kept = None
-        if 0 <= self.ignore_index < classes or not all_index(labels, classes):
+        kept, are_classes = None, all_index(labels, classes)
+        if 0 <= self.ignore_index < classes or not are_classes:
             kept = labels != self.ignore_index
             if _are_all(unwrapped(kept)):
                 kept = None
             else:
                 labels = np.where(kept, labels, 0)  # any class will do: its loss is left out
-        if not after and classes <= 256 and all_index(labels, classes):
+        if not after and classes <= 256 and (are_classes or all_index(labels, classes)):
             return _identity(classes).take(labels, 0), kept
         numbers = np.arange(classes)
         if after:
