@@ -234,6 +234,50 @@ def gaussian_process(lib, rng, points):
     return lib.grad(loss), ([np.array([0.0, 0.0, -2.0])], x, y, np.eye(points))
 
 
+def kalman(lib, rng, steps):
+    """The likelihood of a filter with four states and two readings, by its transition matrix."""
+
+    def loss(params, readings, sensor, noise, identity):
+        (transition,) = params
+
+        def step(state, reading):
+            mean, spread, total = state
+            mean, spread = transition @ mean, transition @ spread @ transition.T + 0.1 * identity
+            error, precision = reading - sensor @ mean, sensor @ spread @ sensor.T + noise
+            precision = lib.xp.linalg.inv(precision)
+            gain = spread @ sensor.T @ precision
+            total = total + error @ precision @ error - lib.xp.log(lib.xp.linalg.det(precision))
+            return mean + gain @ error, spread - gain @ sensor @ spread, total
+
+        return lib.loop(step, (identity[0], identity, identity[0, 1]), readings)[2]
+
+    data = rng.normal(size=(steps, 2)), rng.normal(size=(2, 4)), np.eye(2), np.eye(4)
+    return lib.grad(loss), ([0.5 * weights(rng, (4, 4), dtype=float)[0]], *data)
+
+
+def ratings(lib, rng, count):
+    """A factorisation of rank 16, fitted to ratings by 500 people of 300 things."""
+
+    def loss(params, people, things, stars):
+        tastes, traits = params
+        return (((tastes[people] * traits[things]).sum(1) - stars) ** 2).mean()
+
+    pairs = rng.integers(500, size=count), rng.integers(300, size=count)
+    stars = rng.standard_normal(count, np.float32)
+    return lib.grad(loss), (weights(rng, (500, 16), (300, 16)), *pairs, stars)
+
+
+def forces(lib, rng, atoms):
+    """The gradient of a Lennard-Jones energy, over all pairs."""
+
+    def energy(params, identity):
+        (places,) = params
+        sixths = (((places[:, None] - places) ** 2).sum(2) + identity) ** -3
+        return (sixths * sixths - sixths).sum()
+
+    return lib.grad(energy), ([rng.uniform(0, atoms ** (1 / 3) * 3, (atoms, 3))], np.eye(atoms))
+
+
 JOBS = {
     hessian: (10, 100, 300),
     stencil: (30, 300, 1000),
@@ -243,6 +287,9 @@ JOBS = {
     transformer: (48, 128),
     mixture: (2000, 200_000),
     gaussian_process: (30, 100, 400),
+    kalman: (100,),
+    ratings: (200, 20_000),
+    forces: (13, 200),
 }
 ENGINES = {"eager": Eager, "torch": Torch, "jit": Jit, "jax": Jax}
 PEERS = {"eager": "torch", "jit": "jax"}

@@ -136,7 +136,7 @@ class Compiled:
             if entry.structure == structure and entry.recording is current().recording:
                 yield entry
         with contextlib.suppress(Caught):
-            with _collector_paused():
+            with collector_paused():
                 entry = self._compile(leaves, structure)
             self._promote(entry, len(leaves))
             yield entry
@@ -232,8 +232,8 @@ def _has_extras(leaf: Any) -> bool:
 
 
 @contextlib.contextmanager
-def _collector_paused() -> Iterator[None]:
-    """A large trace keeps all its objects, and Python would spend half the time rescanning them."""
+def collector_paused() -> Iterator[None]:
+    """Work on a large graph keeps all its objects, and Python would rescan them half the time."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:

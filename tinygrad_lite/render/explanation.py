@@ -15,6 +15,7 @@ from tinygrad_lite.chain.graph import Vertex
 from tinygrad_lite.chain.live import is_function, run_once
 from tinygrad_lite.chain.paths import Bundle, Path, like
 from tinygrad_lite.chain.question import Question
+from tinygrad_lite.compiler.function import collector_paused
 from tinygrad_lite.core import Array, Node, Value
 from tinygrad_lite.core.graph import dense
 from tinygrad_lite.render.derivation import MOST_DERIVATIONS, derivation
@@ -24,6 +25,7 @@ from tinygrad_lite.render.notation import Notation
 from tinygrad_lite.render.text import for_console, laid_out
 
 
+@collector_paused()
 def explain(
     output: Value | Callable[[], Value],
     wrt: Any = None,
@@ -143,6 +145,7 @@ class Explanation:
     def __repr__(self) -> str:
         return for_console(self._text(), getattr(sys.stdout, "encoding", None))
 
+    @collector_paused()
     def _text(self) -> str:
         lines = derivation(self._equations, self._bundles)
         text = "\n".join(

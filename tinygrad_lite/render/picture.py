@@ -21,6 +21,7 @@ from tinygrad_lite.chain.network import Network
 from tinygrad_lite.chain.paths import Bundle
 from tinygrad_lite.chain.question import Question
 from tinygrad_lite.chain.units import Units
+from tinygrad_lite.compiler.function import collector_paused
 from tinygrad_lite.core import Value
 from tinygrad_lite.render.dot import Diagram, Paths
 from tinygrad_lite.render.equations import Equations
@@ -40,6 +41,7 @@ FITTED = "max-width: 100%; height: auto"
 FINISHED = "a finished graph was drawn. For a live page, give tg.draw a function that computes it."
 
 
+@collector_paused()
 def draw(
     output: Value | Callable[[], Value],
     wrt: Any = None,
