@@ -89,3 +89,17 @@ def test_the_formulas_that_are_offered_give_scipys_numbers():
         found = offered(f"scipy.stats.norm.{name}", x=X, loc=Value(0.5), scale=Value(3.0))
         close(found, getattr(stats.norm, name)(X, 0.5, 3))
     close(offered("np.polyfit", x=Value(X), y=X**2, degree=1), np.polyfit(X, X**2, 1))
+
+
+@pytest.mark.parametrize(
+    ("call", "remedy"),
+    [
+        (lambda v: tg.zeros(2, 3), "one tuple"),
+        (lambda v: v.flatten(1), r"nn\.Flatten"),
+        (lambda v: v.expand(3, 2), r"np\.broadcast_to"),
+        (lambda v: v.chunk(2), r"np\.split"),
+    ],
+)
+def test_pytorchs_ways_to_give_a_shape_get_ours(call, remedy):
+    with pytest.raises((TypeError, AttributeError), match=remedy):
+        call(tg.Value([[1.0, 2.0]]))

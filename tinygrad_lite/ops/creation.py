@@ -17,12 +17,18 @@ from tinygrad_lite.ops.views import in_c_order, scopes
 
 def zeros(shape: int | Sequence[int], dtype: DTypeLike | None = None) -> Value:
     """A constant Value of zeros, to fill with `v[i] = u`."""
-    return array(np.zeros(shape, dtype))
+    return array(np.zeros(shape, _no_length(dtype)))
 
 
 def ones(shape: int | Sequence[int], dtype: DTypeLike | None = None) -> Value:
     """A constant Value of ones, to fill with `v[i] = u`."""
-    return array(np.ones(shape, dtype))
+    return array(np.ones(shape, _no_length(dtype)))
+
+
+def _no_length(dtype: Any) -> Any:
+    if isinstance(dtype, int):
+        raise TypeError("give the shape as one tuple, as in tg.zeros((2, 3))")
+    return dtype
 
 
 def _to_fill(function: Callable[..., Array]) -> Callable[..., Value]:

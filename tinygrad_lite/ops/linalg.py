@@ -50,6 +50,8 @@ def _cofactors(a: Array) -> Array:
     stack, n = a.astype(np.float64), a.shape[-1]
     determinants = np.asarray(np.linalg.det(stack))
     regular = np.isfinite(determinants) & (abs(determinants) >= np.finfo(float).tiny)
+    if regular.all():  # as nearly always. Picking them out would double the time of a small one.
+        return (determinants[..., None, None] * np.linalg.inv(stack).mT).astype(a.dtype, copy=False)
     singular = ~regular & np.isfinite(stack).all(axis=(-2, -1))
     result = np.full(a.shape, np.nan)
     result[regular] = determinants[regular, None, None] * np.linalg.inv(stack[regular]).mT

@@ -71,7 +71,8 @@ def _cuts(shape: Iterable[int]) -> set[int]:
 
 def _in_order(a: Array, order: str) -> Array:
     if order not in ("C", "F"):
-        raise TypeError(f"reshape: order={order!r} is not supported; use 'C' or 'F'")
+        hint = ". For PyTorch's flatten(start), use nn.Flatten(start)" * isinstance(order, int)
+        raise TypeError(f"reshape: order={order!r} is not supported; use 'C' or 'F'{hint}")
     return a.T if order == "F" else a
 
 
