@@ -234,3 +234,17 @@ def test_a_machine_with_other_words_is_refused(monkeypatch):
     monkeypatch.setattr(toolchain, "driver", toolchain.driver.__wrapped__)
     with pytest.raises(tg.JitError, match="Use the default one"):
         native(np.exp)(np.ones(2))
+
+
+def test_a_call_that_is_handed_over_to_numpy_draws_the_same_masks():
+    dropout = nn.Dropout(0.5)
+
+    def f(x, a, b):
+        kept = dropout(x)
+        return kept, np.linalg.solve(np.linalg.cholesky(a), b + kept[0])
+
+    args, masks = (np.ones(32), np.eye(2), np.full((2, 2), np.inf)), []
+    for run in (f, native(f)):
+        tg.seed(0)
+        masks.append([run(*args)[0].tolist() for _ in range(2)])
+    assert masks[0] == masks[1]

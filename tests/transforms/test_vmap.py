@@ -238,6 +238,32 @@ def test_a_custom_primitive_sees_one_example_at_a_time():
     assert_array_equal(summed_gradient(tg.vmap(ramp))(Y), Y > 0)
 
 
+@pytest.mark.parametrize("depth", [1, 2])
+def test_a_custom_primitive_runs_once_for_each_example(depth):
+    draws = itertools.count(1)
+    scaled = tg.primitive(lambda x: x * next(draws), lambda grad, out, x: grad * out / x)
+
+    def f(x):
+        return (y := scaled(x)), y.detach()
+
+    x = Value(X)
+    found, first = (tg.vmap(f) if depth == 1 else tg.vmap(tg.vmap(f)))(x)
+    found.sum().backward()
+    assert_array_equal(found.numpy(), first.numpy())
+    assert_allclose(x.grad, first.numpy() / X)
+    assert next(draws) == 1 + (len(X) if depth == 1 else X.size)
+
+
+@pytest.mark.parametrize("axis", [0, None])
+def test_an_argument_that_comes_back_unchanged_is_a_value_of_its_own(axis):
+    x = Value(X, "x")
+    y = tg.vmap(lambda x, _: x, in_axes=(axis, 0), out_axes=axis)(x, Y).named("y")
+    (y.sum() + 2 * x.sum()).backward()
+    assert x.name == "x"
+    assert (y.grad == 1).all()
+    assert (x.grad == 3).all()
+
+
 def test_dropout_draws_a_mask_for_each_example_and_its_gradient_uses_that_mask():
     dropout, ones = nn.Dropout(0.5), np.ones((4, 64))
     tg.seed(0)

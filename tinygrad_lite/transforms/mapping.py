@@ -15,6 +15,7 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from tinygrad_lite.core import Array, Node, Primitive, Value, as_operand, is_tracked, unwrapped
 from tinygrad_lite.core.graph import next_serial, topological_order
+from tinygrad_lite.core.interpreters import Interpreter
 from tinygrad_lite.ops.indexing import ARRAY, getitem
 from tinygrad_lite.ops.labels import REMEDY, table_of
 from tinygrad_lite.ops.random import uniform
@@ -23,6 +24,20 @@ from tinygrad_lite.transforms.batching import Batch, batched
 from tinygrad_lite.transforms.call import Transform, hand_over
 from tinygrad_lite.transforms.gradients import as_values
 from tinygrad_lite.trees import Structure, flatten, flatten_like, unflatten
+
+
+class _Replay(Interpreter):
+    """Records a user's primitive with the results that it gave. Run again, it might give others."""
+
+    def __init__(self, examples: Array) -> None:
+        self.results = iter(examples)
+
+    def apply(self, op: Primitive, args: tuple[Any, ...], params: dict[str, Any]) -> Any:
+        return next(self.results)
+
+    def run(self, op: Primitive, args: tuple[Any, ...], params: dict[str, Any]) -> Any:
+        with self:
+            return op(*args, **params)
 
 
 class Mapping(Transform):
@@ -97,6 +112,8 @@ class Mapping(Transform):
         params = dict(node.params)
         output = params.pop("output") if node.op.outputs > 1 else None
         recording = Batch(self, lambda op, args, params: op(*args, **params))
+        if node.op.custom:
+            recording.run = _Replay(list(node.out.examples)).run
         out = batched(recording, node.op, args, params)
         return out if output is None else out[output]
 
@@ -130,6 +147,10 @@ def vmap(f: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callable
             stacks = mapping.stacked(results)
             results = [_placed(mapping, *each) for each in zip(results, stacks, axes, strict=True)]
         nested = mapping.recording and any(map(is_tracked, results))
+        # An argument that comes back unchanged must not share its name, `.grad` and `.data`.
+        results = [
+            x.copy() if is_tracked(x) and x.node.serial < mapping.start else x for x in results
+        ]
         return unflatten(out_structure, [hand_over(result, nested) for result in results])
 
     return mapped

@@ -22,6 +22,7 @@ from tinygrad_lite.compiler.numba_backend.toolchain import (
 )
 from tinygrad_lite.compiler.program import JitError, Program, Variable
 from tinygrad_lite.compiler.source import Namespace, as_tuple, indent
+from tinygrad_lite.ops.random import generator, uniform
 
 MAX_KERNELS = 500
 MAX_COPIED_BYTES = 32_768  # a larger input is read where it lies: asking for its address is quicker
@@ -171,7 +172,10 @@ class Linker:
                 f"jit: this function needs {len(self.sources)} different loops, and Numba gets at "
                 f"most {MAX_KERNELS}. Use backend='numpy', or compile a part of it."
             )
-        lines = []
+        lines, rewind = [], []
+        if any(node.op is uniform for node in self.program.instructions):
+            state = f"{self.names.bind(generator)}().bit_generator.state"
+            lines, rewind = [f"undrawn = {state}"], [f"    {state} = undrawn"]
         for in_numpy, run in itertools.groupby(steps, lambda step: step.kind == "numpy"):
             start = len(self.table)
             for step in run:
@@ -185,6 +189,7 @@ class Linker:
                 call = f"native(work.table, {start}, {len(self.table)}, old.address, new.address)"
                 lines += [
                     f"if {call}:  # a check on the data failed",
+                    *rewind,  # or the second run would draw other numbers than an eager one
                     "    return in_numpy(arguments)  # which deals with it",
                 ]
         return lines
