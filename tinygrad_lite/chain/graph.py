@@ -12,7 +12,7 @@ import numpy as np
 from tinygrad_lite.chain.naming import Layer, Names
 from tinygrad_lite.core import Array, Node, unwrapped
 from tinygrad_lite.core.graph import backpropagate, dense, quick_pass, topological_order
-from tinygrad_lite.core.masks import MaskedPass
+from tinygrad_lite.core.masks import MaskedPass, masked_pass
 from tinygrad_lite.core.value import value_of
 
 
@@ -60,7 +60,7 @@ class Graph:
         root, self.names, self.folded = order[-1], names, bool(shown)
         self.notes: list[str] = []
         seed = np.ones_like(root.out)[()]
-        gradients = quick_pass(order, seed) or backpropagate(order, seed, MaskedPass())
+        gradients = quick_pass(order, seed) or masked_pass(order, seed)
         self.gradients = gradients
         self.twins: dict[Node, Node] = {}  # whose numbers count instead, on a live page
         unreached = [target for target in targets if target not in gradients]

@@ -1,7 +1,7 @@
 """A graph whose numbers follow its leaves, for the live page.
 
-The function runs twice: as usual, for the graph that is drawn, and on the compiler's stand-ins,
-which gives each Node a twin. The backward pass on the twins is traced like any other work.
+The function runs as usual, for the graph that is drawn, and on the compiler's stand-ins, which
+gives each Node a twin. The backward pass on the twins is traced like any other work.
 """
 
 from __future__ import annotations
@@ -14,7 +14,7 @@ import numpy as np
 from tinygrad_lite.chain.formulas import Formulas
 from tinygrad_lite.chain.graph import Graph, Vertex
 from tinygrad_lite.chain.naming import Names, indexed
-from tinygrad_lite.chain.paths import Bundle
+from tinygrad_lite.chain.paths import Bundle, edges_of
 from tinygrad_lite.compiler import JitError, jit
 from tinygrad_lite.compiler.tracer import Caught, Tracer
 from tinygrad_lite.core import Array, Node, Value
@@ -98,7 +98,7 @@ class Live:
             known = _elements_of(formulas.tensors)
             formulas.constants = {x: known[x] for x in formulas.constants if x in known}
         for bundle in bundles:
-            _follow_paths(bundle, twin, places)
+            _follow_paths(bundle, graph, twin, places)
 
     def _follow_edges(self, vertex: Vertex, twin: Graph, places: dict[Vertex, Any]) -> None:
         whole, flat = places[vertex]
@@ -133,17 +133,13 @@ def _elements_of(tensors: Formulas) -> dict[str, Array]:
     }
 
 
-def _follow_paths(bundle: Bundle, twin: Graph, places: dict[Vertex, Any]) -> None:
+def _follow_paths(bundle: Bundle, graph: Graph, twin: Graph, places: dict[Vertex, Any]) -> None:
     """The listed paths stay the same ones, so they need not stay the largest."""
     for at, (size, _, _, route) in enumerate(bundle.largest):
-        edges, rest = [], route
-        while rest:
-            *edge, rest = rest
-            edges.append(edge)
         share: Any = np.float64(1)
         used: Any = True
-        for vertex, slot in reversed(edges):
-            if (factor := vertex.factors[slot]) is None:
+        for vertex, slot in reversed(edges_of(route)):
+            if (factor := graph.factors(vertex)[slot]) is None:
                 share, used = map(dense, twin.send(places[vertex][0], share, used, slots=[slot])[0])
             else:
                 used = both(used, vertex.masks[slot])

@@ -97,14 +97,19 @@ class Bundle:
     def paths(self, graph: Graph) -> list[Path]:
         paths, start = [], self.start
         for _, contribution, _, route in self.largest:
-            edges = []
-            while route:
-                vertex, slot, route = route
-                edges.append(Edge(vertex, slot))
+            edges = edges_of(route)
             names = (start.name, *(edge.target.name for edge in edges))
             factors = tuple(graph.factors(vertex)[slot] for vertex, slot in edges)
             paths.append(Path(names, factors, tuple(edges), start, contribution))
         return paths
+
+
+def edges_of(route: Any) -> list[Edge]:
+    edges = []
+    while route:
+        vertex, slot, route = route
+        edges.append(Edge(vertex, slot))
+    return edges
 
 
 @np.errstate(all="ignore")

@@ -21,8 +21,8 @@ from tinygrad_lite.core import (
     private_copy,
     unwrapped,
 )
-from tinygrad_lite.core.graph import backpropagate, quick_pass, topological_order
-from tinygrad_lite.core.masks import MaskedPass
+from tinygrad_lite.core.graph import quick_pass, topological_order
+from tinygrad_lite.core.masks import masked_pass
 from tinygrad_lite.journal import Journal
 from tinygrad_lite.nn.module import Module
 from tinygrad_lite.ops.arithmetic import cast
@@ -101,7 +101,7 @@ class Tested:
             order = topological_order(output.node)
             for row, seed in zip(claimed, weights, strict=True):
                 seed = seed.reshape(output.shape)[()]
-                totals = quick_pass(order, seed) or backpropagate(order, seed, MaskedPass())
+                totals = quick_pass(order, seed) or masked_pass(order, seed)
                 for item, span in zip(self.inputs, self.spans, strict=True):
                     row[span] = np.ravel(totals.get(item.leaf.node, 0))
         return claimed, [item.name for item in self.inputs if item.leaf.node not in totals]

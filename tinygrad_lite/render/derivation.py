@@ -14,7 +14,7 @@ Line = tuple[int, str]  # its depth (0 for a heading) and its text
 
 def derivation(equations: Equations, bundles: dict[Vertex, Bundle]) -> Iterator[Line]:
     graph, write, starts = equations.graph, equations.write, list(bundles)
-    paths = {x: list(equations.paths(x, bundles[x])) for x in starts[:MOST_DERIVATIONS]}
+    paths = {x: list(equations.paths(bundles[x])) for x in starts[:MOST_DERIVATIONS]}
 
     # Every edge that the gradient comes along, or in a large graph those of the listed paths.
     wanted = {edge for vertex in graph.after(paths) for edge in graph.users[vertex]}
@@ -43,7 +43,7 @@ def derivation(equations: Equations, bundles: dict[Vertex, Bundle]) -> Iterator[
                 yield from _broken(equations, 1, equations.backward(vertex), vertex.uses > 2)
 
     for start, worked in paths.items():
-        yield from _paths(equations, start, bundles[start], worked)
+        yield from _paths(equations, bundles[start], worked)
     if len(starts) > len(paths):
         yield 0, write.say("{}, in brief", write.count(len(starts) - len(paths), "more value"))
     for start in starts[len(paths) :]:
@@ -89,11 +89,9 @@ def _forward_pass(
     yield from ((1, line) for line in equations.constants(symbols, abbreviated=True))
 
 
-def _paths(
-    equations: Equations, start: Vertex, bundle: Bundle, paths: list[WorkedPath]
-) -> Iterator[Line]:
-    yield 0, equations.heading(start, bundle)
-    total = equations.total(start, bundle)
+def _paths(equations: Equations, bundle: Bundle, paths: list[WorkedPath]) -> Iterator[Line]:
+    yield 0, equations.heading(bundle)
+    total = equations.total(bundle)
     for path, route, sides in paths:
         yield 1, route
         if bundle.count == 1 and len(sides) == 3:  # the one product is the gradient itself
@@ -102,7 +100,7 @@ def _paths(
             continue
         yield from _broken(equations, 2, sides, len(path.edges) > 4)
     if bundle.rest is not None:
-        yield 1, equations.write.equated(equations.remainder(start, bundle))
+        yield 1, equations.write.equated(equations.remainder(bundle))
     if total:
         yield 1, equations.write.equated(total)
 

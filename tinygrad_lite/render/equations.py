@@ -195,8 +195,8 @@ class Equations:
         product, _ = self.write.worked([[leaf.data], [-lr, leaf.gradient]], new, givens=2)
         return [*sides, product, ROUGHLY + write.number(new)]
 
-    def paths(self, start: Vertex, bundle: Bundle) -> Iterator[WorkedPath]:
-        paths = bundle.paths(self.graph)
+    def paths(self, bundle: Bundle) -> Iterator[WorkedPath]:
+        start, paths = bundle.start, bundle.paths(self.graph)
         sharing = Counter(edge for path in paths for edge in path.edges)
         for path in paths:
             kept = _telling(path, sharing, len(paths))
@@ -232,23 +232,24 @@ class Equations:
             return [" + ".join(gaps), self.write.gap]
         return self.write.worked(products, result)
 
-    def heading(self, start: Vertex, bundle: Bundle) -> str:
+    def heading(self, bundle: Bundle) -> str:
         """2 paths from x to L"""
         write, shown = self.write, len(bundle.largest)
-        ends = write.name(start.symbol), write.name(self.graph.output.symbol)
+        ends = write.name(bundle.start.symbol), write.name(self.graph.output.symbol)
         text = write.say("{} from {} to {}", write.count(bundle.count, "path"), *ends)
         if 0 < shown < bundle.count:
             which = "{}, the largest {}" if bundle.ranked else "{}, a sample of {}"
             return write.say(which, text, shown)
         return text
 
-    def remainder(self, start: Vertex, bundle: Bundle) -> list[str]:
+    def remainder(self, bundle: Bundle) -> list[str]:
         """14 other paths = 0.02"""
         others = self.write.count(bundle.count - len(bundle.largest), "other path")
-        return [self._sized(others, start), self.size(dense(bundle.rest))]
+        return [self._sized(others, bundle.start), self.size(dense(bundle.rest))]
 
-    def total(self, start: Vertex, bundle: Bundle) -> list[str]:
+    def total(self, bundle: Bundle) -> list[str]:
         """∂L/∂x = 0.012363 − 0.011538 = 0.000825"""
+        start = bundle.start
         left, result = self.gradient(start)
         shares = [contribution for _, contribution, *_ in bundle.largest]
         shares += [] if bundle.rest is None else [bundle.rest]

@@ -195,9 +195,9 @@ class Figure:
         equations, equated, cell = self.equations, self.write.equated, self._cell
         rows, palette = [], iter(self.path_colours)
         for start, bundle in self.bundles.items():
-            rows.append(cell(equations.heading(start, bundle), 4, bold=True))
-            total = equations.total(start, bundle)
-            for _, route, (chain, *numbers) in equations.paths(start, bundle):
+            rows.append(cell(equations.heading(bundle), 4, bold=True))
+            total = equations.total(bundle)
+            for _, route, (chain, *numbers) in equations.paths(bundle):
                 row = cell("▬▬", 1, next(palette, INK)) if self.path_colours else "<td></td>"
                 row += cell(route + "   ")
                 if bundle.count == 1 and not numbers[1:]:  # its one number is the gradient
@@ -209,7 +209,7 @@ class Figure:
                 rows.append(row)
             closing = [(total, GRADIENT)] if total else []
             if bundle.rest is not None:
-                closing.insert(0, (equations.remainder(start, bundle), INK))
+                closing.insert(0, (equations.remainder(bundle), INK))
             if equations.lr and not start.sources:
                 closing.append((equations.update(start), INK))
             rows += ["<td></td>" + cell(equated(sides), 3, colour) for sides, colour in closing]

@@ -153,15 +153,15 @@ def _panel(
         panel["lines"].append(write.say("The shares of a tensor add up, but their norms do not."))
         return panel
     bundle = bundles[vertex]
-    panel["heading"] = equations.heading(vertex, bundle)
-    panel["key"] = equated(equations.total(vertex, bundle))
-    for path, route, sides in equations.paths(vertex, bundle):
+    panel["heading"] = equations.heading(bundle)
+    panel["key"] = equated(equations.total(bundle))
+    for path, route, sides in equations.paths(bundle):
         edges = [figure.edge_ids[edge] for edge in path.edges if edge in figure.edge_ids]
         nodes = [figure.ids[user] for user, _ in path.edges if user in figure.ids]
         product = [sides[0], "= " + equated(sides[1:])] if sides[2:] else [equated(sides)]
         panel["paths"].append({"route": route, "product": product, "edges": edges, "nodes": nodes})
     if bundle.rest is not None:
-        panel["lines"].insert(0, equated(equations.remainder(vertex, bundle)))
+        panel["lines"].insert(0, equated(equations.remainder(bundle)))
     return panel
 
 
