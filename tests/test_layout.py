@@ -123,7 +123,7 @@ def test_nothing_branches_on_the_name_of_an_operation():
 
 def test_a_forward_and_a_backward_pass_stay_in_four_files_of_the_core():
     w, x, files = tg.Value(2.0), tg.Value(0.5), set()
-    _ = w * x  # the first use of a type looks it up
+    _ = (w * x).sigmoid()  # the first use of a type looks it up
 
     def note(frame, event, argument):
         if event == "call" and frame.f_code.co_name != "<lambda>":

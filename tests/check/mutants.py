@@ -8,7 +8,7 @@ import numpy as np
 
 import tinygrad_lite as tg
 from tests.ops.cases import CASES, joined
-from tinygrad_lite.core.graph import Deferred
+from tinygrad_lite.core.shares import Deferred
 from tinygrad_lite.ops.registry import PRIMITIVES
 
 

@@ -20,8 +20,9 @@ from tinygrad_lite.chain.naming import Names, indexed
 from tinygrad_lite.chain.symbols import Symbol
 from tinygrad_lite.chain.wiring import Wiring
 from tinygrad_lite.core import Array, Node, Primitive, Value
-from tinygrad_lite.core.graph import dense, topological_order
+from tinygrad_lite.core.graph import topological_order
 from tinygrad_lite.core.masks import MaskedPass
+from tinygrad_lite.core.shares import dense
 from tinygrad_lite.ops.arithmetic import positive
 from tinygrad_lite.ops.masking import along_axis, pointwise
 from tinygrad_lite.ops.reductions import mean_op

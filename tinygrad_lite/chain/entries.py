@@ -21,7 +21,7 @@ from tinygrad_lite.chain.symbols import Symbol, Writer, as_symbol
 from tinygrad_lite.chain.terms import UNKNOWN, Term
 from tinygrad_lite.chain.wiring import Wiring
 from tinygrad_lite.core import Array, Node, Primitive
-from tinygrad_lite.core.graph import conform, dense
+from tinygrad_lite.core.shares import conform, dense
 from tinygrad_lite.ops.reductions import mean_op
 
 MOST_TERMS = 4  # in a sum that is spelled out

@@ -17,7 +17,7 @@ from tinygrad_lite.chain.naming import KNOWN_BY_NAME, same
 from tinygrad_lite.chain.symbols import Symbol, Writer, as_symbol
 from tinygrad_lite.chain.terms import SUPERSCRIPT, UNKNOWN, Term
 from tinygrad_lite.core import Array, Node, Operand, as_operand, unwrapped
-from tinygrad_lite.core.graph import dense
+from tinygrad_lite.core.shares import dense
 from tinygrad_lite.ops.activations import softmax_op
 from tinygrad_lite.ops.products import linear
 

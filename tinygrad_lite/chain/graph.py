@@ -11,8 +11,9 @@ import numpy as np
 
 from tinygrad_lite.chain.naming import Layer, Names
 from tinygrad_lite.core import Array, Node, unwrapped
-from tinygrad_lite.core.graph import backpropagate, dense, quick_pass, topological_order
+from tinygrad_lite.core.graph import backpropagate, quick_pass, topological_order
 from tinygrad_lite.core.masks import MaskedPass, masked_pass
+from tinygrad_lite.core.shares import dense
 from tinygrad_lite.core.value import value_of
 
 
@@ -60,7 +61,8 @@ class Graph:
         root, self.names, self.folded = order[-1], names, bool(shown)
         self.notes: list[str] = []
         seed = np.ones_like(root.out)[()]
-        gradients = quick_pass(order, seed) or masked_pass(order, seed)
+        # A large array's own `send_back` would drop a gradient that no Value shows.
+        gradients = quick_pass(order, seed, send=Node.send_back) or masked_pass(order, seed)
         self.gradients = gradients
         self.twins: dict[Node, Node] = {}  # whose numbers count instead, on a live page
         unreached = [target for target in targets if target not in gradients]

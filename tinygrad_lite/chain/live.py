@@ -18,7 +18,8 @@ from tinygrad_lite.chain.paths import Bundle, edges_of
 from tinygrad_lite.compiler import JitError, jit
 from tinygrad_lite.compiler.tracer import Caught, Tracer
 from tinygrad_lite.core import Array, Node, Value
-from tinygrad_lite.core.graph import dense, topological_order
+from tinygrad_lite.core.graph import topological_order
+from tinygrad_lite.core.shares import dense
 from tinygrad_lite.journal import Journal
 from tinygrad_lite.nn.module import Module
 from tinygrad_lite.ops.masking import both, cleared

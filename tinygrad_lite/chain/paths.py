@@ -18,8 +18,8 @@ import numpy as np
 
 from tinygrad_lite.chain.graph import Edge, Graph, Vertex
 from tinygrad_lite.core import Array, Operand
-from tinygrad_lite.core.graph import Deferred, dense
 from tinygrad_lite.core.masks import either
+from tinygrad_lite.core.shares import Deferred, dense
 
 MOST_PATHS = 100_000
 LARGE = 100_000  # elements. A larger leaf's share of each path is not kept, but made when read.

@@ -10,8 +10,9 @@ import numpy as np
 from tinygrad_lite.check import slips
 from tinygrad_lite.check.slips import NOT_SUMMED, OVERWRITTEN, stretches
 from tinygrad_lite.core import Array, Node
-from tinygrad_lite.core.graph import Totals, backpropagate, dense, unbroadcast
+from tinygrad_lite.core.graph import Totals, backpropagate
 from tinygrad_lite.core.masks import MaskedPass
+from tinygrad_lite.core.shares import dense, unbroadcast
 from tinygrad_lite.ops.indexing import fill, getitem
 from tinygrad_lite.ops.reductions import mean_op, sum_op
 

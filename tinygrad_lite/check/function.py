@@ -25,6 +25,7 @@ from tinygrad_lite.core.graph import quick_pass, topological_order
 from tinygrad_lite.core.masks import masked_pass
 from tinygrad_lite.journal import Journal
 from tinygrad_lite.nn.module import Module
+from tinygrad_lite.ops.aliasing import own_copy
 from tinygrad_lite.ops.arithmetic import cast
 from tinygrad_lite.ops.random import generator
 from tinygrad_lite.ops.views import Scope
@@ -71,7 +72,7 @@ class Tested:
     def call(self) -> Array:
         """An Input among the arguments stands for its plain numbers."""
         args = (unwrapped(arg.leaf) if isinstance(arg, Input) else arg for arg in self.args)
-        return joined(self.f(*map(private_copy, args)))
+        return joined(self.f(*map(own_copy, args)))
 
     @contextmanager
     def at(self, point: Array) -> Iterator[Any]:

@@ -23,7 +23,7 @@ from tinygrad_lite.check.probes import Probes, random_weights
 from tinygrad_lite.check.report import GradcheckError, Mismatch, Report, listed, report_on
 from tinygrad_lite.check.slips import mended_shape
 from tinygrad_lite.core import Array, Value
-from tinygrad_lite.core.graph import nodes_between
+from tinygrad_lite.transforms.subgraph import nodes_between
 
 AS_FLOATS = (
     "gradcheck checks integer inputs as floats. To pass on indices or labels as they are, close "

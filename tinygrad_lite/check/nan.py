@@ -11,9 +11,10 @@ from typing import Any
 import numpy as np
 
 from tinygrad_lite.core import Array, Node, Primitive
-from tinygrad_lite.core.graph import backpropagate, dense, holds_nan, next_serial
+from tinygrad_lite.core.graph import backpropagate, holds_nan, next_serial
 from tinygrad_lite.core.interpreters import Interpreter, users_frame
 from tinygrad_lite.core.masks import MaskedPass
+from tinygrad_lite.core.shares import dense
 
 MOST_PLACES = 1_000_000  # remembered at a time, so that a long training run does not fill memory
 _RULES = inspect.unwrap(backpropagate).__code__

@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 
 from tinygrad_lite.core import Array
-from tinygrad_lite.core.graph import unbroadcast
+from tinygrad_lite.core.shares import unbroadcast
 
 NOT_SUMMED = "a broadcast is not summed: an input that was used many times gets the sum of its uses"
 OVERWRITTEN = "repeated indices overwrite one another: add them up with np.add.at"

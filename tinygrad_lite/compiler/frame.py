@@ -14,6 +14,7 @@ from tinygrad_lite.compiler.program import JitError, Program, Result, Variable, 
 from tinygrad_lite.compiler.snapshot import Snapshot
 from tinygrad_lite.compiler.source import Namespace, as_tuple, indent
 from tinygrad_lite.core import Node, Primitive, Value
+from tinygrad_lite.core.loans import settle
 from tinygrad_lite.core.value import record, value_of
 from tinygrad_lite.ops.views import Written, can_move
 from tinygrad_lite.trees import flatten, unflatten
@@ -161,7 +162,7 @@ class Frame:
             owner = self.owner(cell.owner)
             is_array = (cell.node and cell.node.shape) or id(cell.owner) in self.proxies
             if cell.attribute == "out" and is_array:
-                lines.append(f"if {owner}.loan: {owner}.settle()")
+                lines.append(f"if {owner}.loan: {self.names.provide(settle, 'settle')}({owner})")
             lines.append(f"{variable} = {owner}.{cell.attribute}")
             if cell.node not in checked:
                 conditions.append(has_type(variable, cell.node, self.names))

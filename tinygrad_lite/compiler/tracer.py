@@ -35,6 +35,7 @@ from tinygrad_lite.core import (
 )
 from tinygrad_lite.core.convert import PYTHON_NUMBERS
 from tinygrad_lite.core.graph import next_serial, topological_order
+from tinygrad_lite.core.loans import settle
 from tinygrad_lite.core.value import value_of
 from tinygrad_lite.ops.indexing import getitem
 from tinygrad_lite.ops.logic import require
@@ -218,7 +219,7 @@ class Tracer(Scope):
         argument = Argument()
         self.program.arguments.append(argument)
         if isinstance(leaf, Value) and leaf not in pinned:
-            leaf.node.settle()
+            settle(leaf.node)
             argument.proxy = value_of(copy.copy(leaf.node), _kind(leaf))
             self.replaced.add(leaf.node)
             self.read(argument.proxy.node, "out")  # so that its shape and dtype are checked
@@ -232,7 +233,7 @@ class Tracer(Scope):
                 f"a {type(leaf).__name__} cannot be an argument. Pass np.asarray(data)."
             )
         if isinstance(leaf, Value):
-            leaf.node.settle()
+            settle(leaf.node)
             self.read(leaf.node, "out")
         argument.static = leaf
         return leaf

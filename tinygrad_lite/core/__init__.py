@@ -8,7 +8,10 @@ The rest can wait:
 
 operand.py       Python's operators and NumPy's methods, each of which finds its primitive
 dispatch.py      the table that they look in
+hooks.py         the few other things that the core asks of `ops/`
 convert.py       what callers may pass in
+shares.py        undoing broadcasting, so that no rule has to
+loans.py         how `.data` can be written to without changing an earlier graph
 masks.py         the backward pass again, for when 0 × ∞ has made a NaN
 interpreters.py  the stack through which `no_grad`, `jit` and other tools watch the engine
 

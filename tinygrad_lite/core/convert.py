@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from tinygrad_lite.core.dispatch import FAMILIAR, IMPLEMENTATIONS, is_foreign
+from tinygrad_lite.core import hooks
+from tinygrad_lite.core.dispatch import FAMILIAR, is_foreign
 from tinygrad_lite.core.operand import Operand
 from tinygrad_lite.spellings import refuse_unreal
 
@@ -20,7 +21,7 @@ def as_operand(data: Any, where: str) -> Array:
     if type(data) is np.ndarray and data.ndim and data.dtype.kind in "fiub":
         return data
     if type(data) not in FAMILIAR and is_foreign(type(data)):
-        return IMPLEMENTATIONS[as_operand](data, where)
+        return hooks.numbers_of(data, where)
     if isinstance(data, Operand):
         # A stand-in for a Python float becomes NumPy's float64, as the float itself would.
         return data.astype(np.float64) if data.__class__ is float else data  # type: ignore[comparison-overlap]
@@ -44,15 +45,13 @@ def as_operand(data: Any, where: str) -> Array:
 
 def private_copy(array: Array) -> Array:
     """A copy that shares no write with the original. Scalars and stand-ins never change."""
-    if type(array) is np.ndarray:
-        return array.copy("K")
-    return IMPLEMENTATIONS[private_copy](array) if isinstance(array, Operand) else array
+    return array.copy("K") if type(array) is np.ndarray else array
 
 
 def snapshot(array: Array) -> Array:
     """A copy for the graph. Nobody writes to it, so a large one may serve many Nodes."""
     is_large = type(array) is np.ndarray and array.nbytes >= LARGE // 4
-    return IMPLEMENTATIONS[snapshot](array) if is_large else private_copy(array)
+    return hooks.shared_copy(array) if is_large else private_copy(array)
 
 
 def _holds_operand(items: list[Any] | tuple[Any, ...], depth: int = 1) -> bool:

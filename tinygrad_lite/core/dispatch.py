@@ -30,14 +30,3 @@ def is_foreign(kind: type) -> bool:
     if getattr(kind, "__is_familiar__", not (overrides or is_special)):
         FAMILIAR.add(kind)
     return kind not in FAMILIAR
-
-
-def dispatch(function: Any, /, *args: Any, **kwargs: Any) -> Any:
-    """Call our version of `function`. ops/unsupported.py takes over if there is none."""
-    if not FAMILIAR.issuperset(map(type, args)) and any(map(is_foreign, map(type, args))):
-        return IMPLEMENTATIONS[dispatch](function, args, kwargs)
-    implementation = IMPLEMENTATIONS.get(function) or IMPLEMENTATIONS[LookupError](function)
-    try:
-        return implementation(*args, **kwargs)
-    except TypeError:
-        return IMPLEMENTATIONS[TypeError](function, implementation, args, kwargs)

@@ -15,18 +15,10 @@ from typing import Any
 import numpy as np
 
 from tinygrad_lite.core.convert import Array
-from tinygrad_lite.core.graph import (
-    Deferred,
-    Node,
-    Totals,
-    backpropagate,
-    conform,
-    dense,
-    holds_nan,
-    unbroadcast,
-)
+from tinygrad_lite.core.graph import Node, Totals, backpropagate, holds_nan
 from tinygrad_lite.core.interpreters import current
 from tinygrad_lite.core.operand import Operand
+from tinygrad_lite.core.shares import Deferred, conform, dense, unbroadcast
 
 
 class MaskedPass:

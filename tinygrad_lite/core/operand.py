@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING, Any, Literal, Never, Protocol, Self, TypedDict
 
 import numpy as np
 
-from tinygrad_lite.core.dispatch import FAMILIAR, IMPLEMENTATIONS, dispatch
+from tinygrad_lite.core import hooks
+from tinygrad_lite.core.dispatch import FAMILIAR, IMPLEMENTATIONS
 from tinygrad_lite.spellings import TENSOR_METHODS, refusing
 
 if TYPE_CHECKING:
@@ -37,17 +38,12 @@ Numbers = float | HasArray | list[Any] | tuple[Any, ...]
 Axis = int | tuple[int, ...] | None
 
 
-def _as_in_numpy(function: Any, /, *args: Any, **kwargs: Any) -> Any:
-    """`dispatch`, with a result that is a view or a copy as NumPy's would be."""
-    return IMPLEMENTATIONS[Operand.__array_function__](function, args, kwargs)
-
-
 def _operator(ufunc: np.ufunc) -> Operator:
     def method(self: Operand, other: Numbers) -> Any:
         try:
             if type(other) in FAMILIAR:
                 return IMPLEMENTATIONS[ufunc](self, other)
-            return dispatch(ufunc, self, other)
+            return hooks.call(ufunc, self, other)
         except TypeError:
             is_text = isinstance(other, str) and ufunc in (np.equal, np.not_equal)  # `v == "auto"`
             if is_text or other is None or getattr(other, "__array_ufunc__", True) is None:
@@ -64,7 +60,7 @@ def _operators(ufunc: np.ufunc, sign: str) -> tuple[Operator, Operator, Operator
     def reflected(self: Operand, other: Numbers) -> Any:
         if type(other) in FAMILIAR:
             return IMPLEMENTATIONS[ufunc](other, self)
-        return dispatch(ufunc, other, self)
+        return hooks.call(ufunc, other, self)
 
     def augmented(self: Operand, other: Numbers) -> Any:
         if self._has_aliases():
@@ -92,19 +88,16 @@ class Operand:
         """Would someone expect `self += x` to change this object, not only rebind a name?"""
         return self.shape != ()
 
+    def _holds_nan(self) -> bool:
+        """False if its numbers are not known, as most stand-ins' are not."""
+        return False
+
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
-        return _as_in_numpy(function, *args, **kwargs)
+        return hooks.call(function, *args, **kwargs)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
-        if method == "at" and isinstance(args[0], Operand):
-            raise TypeError(f"np.{ufunc.__name__}.at cannot change a Value. Set v[i] in a loop.")
-        if method != "__call__":
-            return dispatch(getattr(ufunc, method), *args, **kwargs)
-        return (
-            IMPLEMENTATIONS[Operand.__array_ufunc__](ufunc, args, kwargs)
-            if kwargs
-            else dispatch(ufunc, *args)
-        )
+        function = ufunc if method == "__call__" else getattr(ufunc, method)
+        return hooks.call(function, *args, **kwargs)
 
     # From here on, the list of NumPy's operators and methods.
 
@@ -182,11 +175,11 @@ class Operand:
 
     def swapaxes(self, axis1: int, axis2: int) -> Value:
         """Two axes exchanged."""
-        return dispatch(np.swapaxes, self, axis1, axis2)
+        return hooks.call(np.swapaxes, self, axis1, axis2)
 
     def ravel(self, order: Literal["C", "F"] = "C") -> Value:
         """All the elements as one vector."""
-        return dispatch(np.ravel, self, order)
+        return hooks.call(np.ravel, self, order)
 
     def flatten(self, order: Literal["C", "F"] = "C") -> Value:
         """A copy of all the elements, as one vector."""
@@ -194,35 +187,31 @@ class Operand:
 
     def squeeze(self, axis: Axis = None, **unknown: Never) -> Value:
         """Without axes of length 1: those given, or all."""
-        return dispatch(np.squeeze, self, axis, **unknown)
+        return hooks.call(np.squeeze, self, axis, **unknown)
 
     def repeat(self, repeats: Numbers, axis: int | None = None) -> Value:
         """Each element several times in a row."""
-        return _as_in_numpy(np.repeat, self, repeats, axis)
+        return hooks.call(np.repeat, self, repeats, axis)
 
     def take(self, indices: Numbers, axis: int | None = None, *, mode: str = "raise") -> Value:
         """The elements at `indices` along an axis."""
-        return dispatch(np.take, self, indices, axis, mode=mode)
+        return hooks.call(np.take, self, indices, axis, mode=mode)
 
     def diagonal(self, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Value:
         """The elements on a diagonal."""
-        return _as_in_numpy(np.diagonal, self, offset, axis1, axis2)
+        return hooks.call(np.diagonal, self, offset, axis1, axis2)
 
     def trace(self, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: DType = None) -> Value:
         """The sum along a diagonal."""
-        return dispatch(np.trace, self, offset, axis1, axis2, dtype)
+        return hooks.call(np.trace, self, offset, axis1, axis2, dtype)
 
     def dot(self, b: Numbers) -> Value:
         """The dot product, as `np.dot`."""
-        return dispatch(np.dot, self, b)
+        return hooks.call(np.dot, self, b)
 
     def astype(self, dtype: DTypeLike, *, copy: bool = True) -> Value:
         """Converted to `dtype`. The gradient flows on if that is a float type."""
-        return (
-            dispatch(np.astype, self, dtype)
-            if copy
-            else _as_in_numpy(np.astype, self, dtype, copy=copy)
-        )
+        return hooks.call(np.astype, self, dtype, copy=copy)
 
     def copy(self) -> Value:
         """The same numbers as a new Value, through which the gradient flows."""
@@ -233,86 +222,86 @@ class Operand:
         **subset: Unpack[Subset],
     ) -> Value:  # fmt: skip
         """The sum over `axis`, or of all the elements."""
-        return dispatch(np.sum, self, axis, dtype, out, keepdims, **subset)
+        return hooks.call(np.sum, self, axis, dtype, out, keepdims, **subset)
 
     def prod(
         self, axis: Axis = None, dtype: DType = None, out: None = None, keepdims: bool = False,
         **subset: Unpack[Subset],
     ) -> Value:  # fmt: skip
         """The product over `axis`, or of all the elements."""
-        return dispatch(np.prod, self, axis, dtype, out, keepdims, **subset)
+        return hooks.call(np.prod, self, axis, dtype, out, keepdims, **subset)
 
     def mean(
         self, axis: Axis = None, dtype: DType = None, out: None = None, keepdims: bool = False,
         *, where: Numbers = True, **unknown: Never,
     ) -> Value:  # fmt: skip
         """The mean over `axis`, or of all the elements."""
-        return dispatch(np.mean, self, axis, dtype, out, keepdims, where=where, **unknown)
+        return hooks.call(np.mean, self, axis, dtype, out, keepdims, where=where, **unknown)
 
     def var(
         self, axis: Axis = None, dtype: DType = None, out: None = None, ddof: float = 0,
         keepdims: bool = False, **unknown: Never,
     ) -> Value:  # fmt: skip
         """The variance, dividing by n − `ddof`."""
-        return dispatch(np.var, self, axis, dtype, out, ddof, keepdims, **unknown)
+        return hooks.call(np.var, self, axis, dtype, out, ddof, keepdims, **unknown)
 
     def std(
         self, axis: Axis = None, dtype: DType = None, out: None = None, ddof: float = 0,
         keepdims: bool = False, **unknown: Never,
     ) -> Value:  # fmt: skip
         """The standard deviation, dividing by n − `ddof`."""
-        return dispatch(np.std, self, axis, dtype, out, ddof, keepdims, **unknown)
+        return hooks.call(np.std, self, axis, dtype, out, ddof, keepdims, **unknown)
 
     def max(
         self, axis: Axis = None, out: None = None, keepdims: bool = False, **unknown: Never
     ) -> Value:
         """The largest element. Those that tie for it share the gradient."""
-        return dispatch(np.max, self, axis, out, keepdims, **unknown)
+        return hooks.call(np.max, self, axis, out, keepdims, **unknown)
 
     def min(
         self, axis: Axis = None, out: None = None, keepdims: bool = False, **unknown: Never
     ) -> Value:
         """The smallest element. Those that tie for it share the gradient."""
-        return dispatch(np.min, self, axis, out, keepdims, **unknown)
+        return hooks.call(np.min, self, axis, out, keepdims, **unknown)
 
     def all(self, axis: Axis = None, *, keepdims: bool = False, **unknown: Never) -> Value:
         """Whether every element is true."""
-        return dispatch(np.all, self, axis, keepdims=keepdims, **unknown)
+        return hooks.call(np.all, self, axis, keepdims=keepdims, **unknown)
 
     def any(self, axis: Axis = None, *, keepdims: bool = False, **unknown: Never) -> Value:
         """Whether some element is true."""
-        return dispatch(np.any, self, axis, keepdims=keepdims, **unknown)
+        return hooks.call(np.any, self, axis, keepdims=keepdims, **unknown)
 
     def argmax(self, axis: int | None = None, *, keepdims: bool = False, **unknown: Never) -> Value:
         """The index of the largest element."""
-        return dispatch(np.argmax, self, axis, keepdims=keepdims, **unknown)
+        return hooks.call(np.argmax, self, axis, keepdims=keepdims, **unknown)
 
     def argmin(self, axis: int | None = None, *, keepdims: bool = False, **unknown: Never) -> Value:
         """The index of the smallest element."""
-        return dispatch(np.argmin, self, axis, keepdims=keepdims, **unknown)
+        return hooks.call(np.argmin, self, axis, keepdims=keepdims, **unknown)
 
     def argsort(
         self, axis: int | None = -1, kind: str | None = None, *, stable: bool | None = None,
         **unknown: Never,
     ) -> Value:  # fmt: skip
         """The indices that would sort the elements."""
-        return dispatch(np.argsort, self, axis, kind, stable=stable, **unknown)
+        return hooks.call(np.argsort, self, axis, kind, stable=stable, **unknown)
 
     def cumsum(self, axis: int | None = None, dtype: DType = None, **unknown: Never) -> Value:
         """The running sums."""
-        return dispatch(np.cumsum, self, axis, dtype, **unknown)
+        return hooks.call(np.cumsum, self, axis, dtype, **unknown)
 
     def cumprod(self, axis: int | None = None, dtype: DType = None, **unknown: Never) -> Value:
         """The running products."""
-        return dispatch(np.cumprod, self, axis, dtype, **unknown)
+        return hooks.call(np.cumprod, self, axis, dtype, **unknown)
 
     def clip(self, min: Numbers | None = None, max: Numbers | None = None) -> Value:
         """Each element kept between two bounds. At a bound, it gets no gradient."""
-        return dispatch(np.clip, self, min, max)
+        return hooks.call(np.clip, self, min, max)
 
     def round(self, decimals: int = 0) -> Value:
         """Each element rounded, with a slope of 0."""
-        return dispatch(np.round, self, decimals)
+        return hooks.call(np.round, self, decimals)
 
     def abs(self) -> Value:
         """|x|, with slope 0 at 0."""
@@ -394,6 +383,6 @@ class Operand:
     @property
     def imag(self) -> Value:
         """Zeros, since every Value is real."""
-        return dispatch(np.where, False, self, 0)
+        return hooks.call(np.where, False, self, 0)
 
     __abs__, conjugate = abs, conj

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import operator
 import threading
 from collections import deque
@@ -12,10 +11,11 @@ from typing import TYPE_CHECKING, Any, Never, Self
 
 import numpy as np
 
+from tinygrad_lite.core import hooks
 from tinygrad_lite.core.convert import LARGE, Array, as_operand, private_copy
-from tinygrad_lite.core.dispatch import IMPLEMENTATIONS
 from tinygrad_lite.core.graph import Node, holds_nan, next_serial, quick_pass, topological_order
 from tinygrad_lite.core.interpreters import current
+from tinygrad_lite.core.loans import is_on_loan, settle, users_copy
 from tinygrad_lite.core.masks import masked_pass, report_nan
 from tinygrad_lite.core.operand import Numbers, Operand
 from tinygrad_lite.spellings import refuse_call, refuse_conversion, refuse_keywords, refuse_tensor
@@ -70,7 +70,7 @@ class Value(Operand):
         seed, interpreter = seed_for(self, grad, "backward"), current()
         self._leave()  # `.grad` holds plain numbers, so this is a way out of the graph too
         order = topological_order(self.node)
-        totals = quick_pass(order, seed, lean=True)
+        totals = quick_pass(order, seed)
         if totals is None:
             totals = masked_pass(order, seed)
             if spoiled := [node for node in order if not node.inputs and holds_nan(totals[node])]:
@@ -90,7 +90,7 @@ class Value(Operand):
         grad = interpreter.read(self.node, "grad")
         if type(grad) is np.ndarray and grad is not getattr(self, "_shown_grad", None):
             # Rules pass one array on to many Nodes, so each gets its own when it is first read.
-            grad = self._shown_grad = _lent(grad, self.node) if grad.shape else grad[()]
+            grad = self._shown_grad = users_copy(grad, self.node) if grad.shape else grad[()]
             interpreter.write(self.node, "grad", grad)
         return grad
 
@@ -111,15 +111,15 @@ class Value(Operand):
         node, numbers = self.node, self._take_out()
         if type(numbers) is not np.ndarray:
             return numbers
-        if not node.loan or node.loan[0] is not node.out:
-            node.loan = node.out, _lent(numbers, node)
+        if not is_on_loan(node):
+            node.loan = node.out, users_copy(numbers, node)
         return node.loan[1]
 
     @data.setter
     def data(self, new: Numbers) -> None:
         self._require_leaf(".data")
         node = self.node
-        if node.loan and node.loan[0] is node.out and node.loan[1] is new:
+        if node.loan and is_on_loan(node) and node.loan[1] is new:
             return  # `p.data -= step` hands the loan back
         current().write(node, "out", self._conformed(new, ".data"))
 
@@ -132,7 +132,7 @@ class Value(Operand):
     def requires_grad(self, tracked: bool) -> None:
         self._require_leaf(".requires_grad")
         if tracked and self.dtype.kind != "f":
-            self.node.settle()
+            settle(self.node)
             self.node.out = self.node.out.astype(np.float64)
         self._frozen = is_trainable(self)
         current().write(self.node, "tracked", bool(tracked))
@@ -201,7 +201,7 @@ class Value(Operand):
         self._leave()
         if not current().plain:
             return np.asarray(unwrapped(self))[()]  # a stand-in refuses
-        if node.loan and node.loan[0] is node.out and not node.inputs:
+        if node.loan and is_on_loan(node) and not node.inputs:
             return node.loan[1]  # to settle would make `p.data[i]` cost n
         return node.out
 
@@ -229,8 +229,7 @@ class Value(Operand):
         return round(self._implicit_exit("round()"), digits)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
-        how = "np.array or np.asarray"
-        return np.array(self._implicit_exit(how), dtype=dtype)
+        return np.array(self._implicit_exit("np.array or np.asarray"), dtype=dtype)
 
     def __bool__(self) -> bool:
         if self.size != 1:
@@ -268,7 +267,7 @@ class Value(Operand):
         attributes, fields = state
         self.node.tracked, self._frozen = fields["_tracked"], fields.get("frozen", False)
         if fields.get("severed"):  # as a constant, it would drop its part of a gradient in silence
-            self.node = IMPLEMENTATIONS[copy.deepcopy](self).node
+            self.node = hooks.severed(self).node
         self.node.name = fields["name"]
         if attributes:
             vars(self).update(attributes)
@@ -312,7 +311,7 @@ def record(
     node.serial, node.tracked = next_serial(), tracked_at != ()
     node.name = node.grad = node.loan = node.call = None
     if type(out) is np.ndarray and out.nbytes >= LARGE and tracked_at:
-        value.node, value._out = IMPLEMENTATIONS[Node](value), out  # see ops/memory.py
+        value.node, value._out = hooks.lean_node(value), out
     return value
 
 
@@ -337,7 +336,7 @@ def unwrapped(operand: Array) -> Array:
     if not isinstance(operand, Value):
         return operand
     if operand.node.loan:
-        operand.node.settle()
+        settle(operand.node)
     return current().read(operand.node, "out")
 
 
@@ -363,13 +362,6 @@ def seed_for(output: Value, grad: Any, caller: str) -> Array:
             "Reduce it with .sum() or .mean(), or pass grad= with a weight for each element."
         )
     return np.ones(out.shape, out.dtype) if out.shape else out.dtype.type(1)
-
-
-def _lent(array: Array, node: Node) -> Array:
-    """A copy for the user. A read-only flag would not do: views and `np.add.at` ignore it."""
-    array = array.copy()
-    array.flags.writeable = not node.inputs
-    return array
 
 
 def _restore(kind: type[Value], data: Array, grad: Array | None) -> Value:

@@ -5,18 +5,17 @@ Importing a module here registers its operations.
 
 from tinygrad_lite.ops import (  # noqa: F401
     activations,
-    aliasing,
     arithmetic,
     choices,
     copies,
     creation,
     curves,
+    dispatch,
     eigen,
     einsum,
     elementary,
     indexing,
     joining,
-    labels,
     least_squares,
     linalg,
     logic,
@@ -30,6 +29,5 @@ from tinygrad_lite.ops import (  # noqa: F401
     sorting,
     statistics,
     ufunc_methods,
-    unsupported,
     writing,
 )

@@ -9,9 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from tinygrad_lite.core import Array, Operand, Value, implements, private_copy, unwrapped
-from tinygrad_lite.core.dispatch import dispatch
-from tinygrad_lite.core.graph import next_serial
+from tinygrad_lite.core import Array, Operand, Value, private_copy, unwrapped
 from tinygrad_lite.core.value import value_of
 from tinygrad_lite.ops.shapes import hollow
 from tinygrad_lite.ops.views import Written, can_move, exact_view, place_of
@@ -38,12 +36,8 @@ ASK_NUMPY: dict[Any, Callable[..., bool]] = {
 }
 
 
-@implements(Operand.__array_function__)
-def _call(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    if function is np.astype and not kwargs.get("copy", True) and args[0].dtype == args[1]:
-        return args[0]
-    start = next_serial()
-    result = dispatch(function, *args, **kwargs)
+def as_in_numpy(result: Any, start: int, function: Any, args: Any, kwargs: Any) -> Any:
+    """`result` as a view or a copy. Our version of `function` began on it at serial `start`."""
     if function in COMPOSED_OF_VIEWS:
         return result
     if type(result) is Value and function not in ASK_NUMPY:  # the usual case, and the same as below
@@ -55,10 +49,10 @@ def _call(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     return unflatten(structure, results)
 
 
-@implements(private_copy)
-def _second_handle(operand: Array) -> Array:
+def own_copy(operand: Array) -> Array:
+    """`private_copy` for whatever a user's function is handed, which may write to a Value too."""
     is_writable = isinstance(operand, Value) and operand.shape and can_move(operand)
-    return value_of(operand.node) if is_writable else operand
+    return value_of(operand.node) if is_writable else private_copy(operand)
 
 
 def _on_its_own(result: Value, start: int) -> Value:

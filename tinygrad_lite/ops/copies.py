@@ -1,9 +1,8 @@
 """What a copy or a pickle of a computed Value is: the same numbers, with no graph behind them."""
 
-import copy
 from typing import Any, NoReturn
 
-from tinygrad_lite.core import Primitive, Value, implements
+from tinygrad_lite.core import Primitive, Value, hooks
 from tinygrad_lite.ops.masking import unchanged
 from tinygrad_lite.recording import Recording
 
@@ -21,7 +20,9 @@ _copied = Primitive(
 )
 
 
-@implements(copy.deepcopy)
 def _severed(leaf: Value) -> Any:
     with Recording(True):
         return _copied(leaf)
+
+
+hooks.severed = _severed

@@ -6,17 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from tinygrad_lite.core import (
-    Array,
-    Node,
-    Primitive,
-    Rule,
-    Value,
-    as_operand,
-    private_copy,
-    unwrapped,
-)
+from tinygrad_lite.core import Array, Node, Primitive, Rule, Value, as_operand, unwrapped
 from tinygrad_lite.core.masks import fitted
+from tinygrad_lite.ops.aliasing import own_copy
 from tinygrad_lite.ops.masking import Masked, cleared, entangled
 from tinygrad_lite.trees import flatten, unflatten
 
@@ -47,7 +39,7 @@ def primitive(
                 f"{label} has {len(rules)} rule(s) but got {len(args)} input(s). Declare a rule "
                 "or None for each input, and pass other arguments by keyword."
             )
-        out = as_operand(forward(*map(private_copy, args), **params), f"the result of {label}")
+        out = as_operand(forward(*map(own_copy, args), **params), f"the result of {label}")
         if any(isinstance(item, Value) for item in (out, *flatten(params)[0])):
             raise TypeError(
                 f"{label} used a Value that is not one of its inputs, which would get no "
@@ -55,7 +47,7 @@ def primitive(
             )
         if out.dtype.kind != "f" and any(rules):  # its gradient would be rounded to that dtype
             return out.astype(np.result_type(1.0, *args))
-        return private_copy(out)
+        return own_copy(out)
 
     if elementwise is None:
         elementwise = isinstance(forward, np.ufunc) and forward.signature is None
@@ -73,14 +65,14 @@ def _pointwise(rule: Rule, grad: Array, used: Array, node: Node, at: int) -> Mas
 class _Custom(Primitive):
     def __call__(self, *operands: Any, **params: Any) -> Any:
         leaves, structure = flatten(params)  # the caller may write to these before backward
-        return super().__call__(*operands, **unflatten(structure, map(private_copy, leaves)))
+        return super().__call__(*operands, **unflatten(structure, map(own_copy, leaves)))
 
 
 def _checked_rule(rule: Rule, name: str, position: int) -> Rule:
     def checked(*operands: Array, **params: Any) -> Array:
         # Copies, because a rule that writes `grad *= 2` would change other nodes' gradients.
-        result = rule(*map(private_copy, operands), **params)
-        share = private_copy(as_operand(result, f"the result of rule {position} of {name}"))
+        result = rule(*map(own_copy, operands), **params)
+        share = own_copy(as_operand(result, f"the result of rule {position} of {name}"))
         if isinstance(share, Value) and not any(isinstance(x, Value) for x in operands):
             share = unwrapped(share)  # the rule closes over a Value, and this pass runs on arrays
         shape, out_shape = np.shape(operands[2 + position]), operands[1].shape

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from tinygrad_lite.core import Array, Operand, Value, as_operand, current, implements, unwrapped
-from tinygrad_lite.core.graph import Deferred
+from tinygrad_lite.core.shares import Deferred
 from tinygrad_lite.ops.masking import picked
 from tinygrad_lite.ops.registry import declare
 from tinygrad_lite.ops.shapes import VIEW

@@ -14,8 +14,8 @@ from typing import Any
 
 import numpy as np
 
-from tinygrad_lite.core import Array, Operand, Value, as_operand, current, implements, unwrapped
-from tinygrad_lite.core.dispatch import dispatch, is_foreign
+from tinygrad_lite.core import Array, Operand, Value, as_operand, current, hooks, unwrapped
+from tinygrad_lite.core.dispatch import is_foreign
 from tinygrad_lite.core.graph import holds_nan
 from tinygrad_lite.core.value import value_of
 from tinygrad_lite.ops.logic import require
@@ -93,7 +93,6 @@ def labelled_like(source: Any, result: Any) -> Any:
     return labelled
 
 
-@implements(as_operand)
 def _numbers_of(item: Any, where: str) -> Array:
     """What `as_operand` makes of a type that has arithmetic of its own."""
     if isinstance(item, Labelled):
@@ -107,9 +106,11 @@ def _numbers_of(item: Any, where: str) -> Array:
     return as_operand(item.data if _is_xarray(item) else np.asarray(item), where)
 
 
-@implements(dispatch)
-def _call(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    """What `dispatch` does if some of the arguments have arithmetic of their own."""
+hooks.numbers_of = _numbers_of
+
+
+def call_on_tables(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """Call `function` on arguments of which some have arithmetic of their own."""
     if isinstance(function, np.ufunc) and not function.signature:
         return _elementwise(qualified_name(function), function, args)
     return _checked(qualified_name(function), function, args, kwargs)

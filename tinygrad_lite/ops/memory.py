@@ -10,13 +10,14 @@ from __future__ import annotations
 import contextvars
 import threading
 import weakref
+from collections.abc import Sequence
 from operator import attrgetter
 from typing import Any, Self
 
 import numpy as np
 
-from tinygrad_lite.core import Array, Node, Value, current, implements, private_copy
-from tinygrad_lite.core.convert import snapshot
+from tinygrad_lite.core import Array, Node, Value, current, hooks, private_copy
+from tinygrad_lite.core.graph import Totals
 
 # glibc hands free memory back to the system beyond twice the largest block yet freed, up to 32 MiB,
 # and each pass would fetch it again page by page. This block is never touched, so it costs nothing.
@@ -26,7 +27,6 @@ _copies: weakref.WeakValueDictionary[Any, Array] = weakref.WeakValueDictionary()
 _lock = threading.RLock()  # passes in several threads may share a Node
 
 
-@implements(snapshot)
 def _shared_copy(array: Array) -> Array:
     """The copy that a graph already holds of this array, if nobody has written to it since."""
     if array.itemsize > 8:  # a long double has padding, and no integer to compare it as
@@ -90,11 +90,16 @@ class Lean(Node):
         self._held, self._handle = self.out, None
         return self
 
-    def is_unreadable(self) -> bool:
+    def send_back(
+        self, grad: Array, totals: Totals, positions: Sequence[int], saved: Any = None
+    ) -> None:
+        super().send_back(grad, totals, positions, self._for_rules())
         # `quick_pass` looks for NaN in the gradient of an operation that discards.
-        return self._handle is not None and self._handle() is None and not self.op.discards
+        if self._handle is not None and self._handle() is None and not self.op.discards:
+            del totals[self]  # no Value is left through which to read it
 
-    def for_rules(self) -> tuple[Array, tuple[Array, ...]]:
+    def _for_rules(self) -> tuple[Array, tuple[Array, ...]]:
+        """`out` and `args`, or as much of them as the rules read."""
         with _lock:
             if self._is_spent or self._is_whole:
                 return self.out, self.args
@@ -139,8 +144,10 @@ class Lean(Node):
             node._is_whole = True
 
 
-@implements(Node)
 def _lean_if_possible(value: Value) -> Node:
     node, op = value.node, value.node.op
     is_repeatable = not (op.custom or op.impure or op.severs) and current().plain
     return Lean(value) if is_repeatable and len(node.args) == len(node.inputs) else node
+
+
+hooks.shared_copy, hooks.lean_node = _shared_copy, _lean_if_possible

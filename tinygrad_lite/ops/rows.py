@@ -10,8 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from tinygrad_lite.core import Array, Axis, implements
-from tinygrad_lite.core.graph import unbroadcast
+from tinygrad_lite.core import Array, Axis, hooks
 
 _MANY = 2048  # elements, below which NumPy is as quick
 
@@ -38,7 +37,6 @@ def peak(x: Array, axis: Axis) -> Array:
     return by_columns(x, axis, 32).max(axis=axis, keepdims=True)
 
 
-@implements(unbroadcast)
 def summed(x: Array, axis: Axis, keepdims: bool = True) -> Array:
     """`x.sum(axis)` up to rounding. Over the first axes or a short last one, BLAS adds."""
     if type(x) is np.ndarray and x.size >= _MANY and x.dtype.char in "fd" and x.flags.c_contiguous:
@@ -50,3 +48,6 @@ def summed(x: Array, axis: Axis, keepdims: bool = True) -> Array:
             rows = x.reshape(-1, math.prod(rest))
             return (np.ones(len(rows), x.dtype) @ rows).reshape((1,) * len(axes) * keepdims + rest)
     return x.sum(axis=axis, keepdims=keepdims)
+
+
+hooks.summed = summed

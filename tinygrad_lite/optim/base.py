@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from tinygrad_lite.core import Array, Operand, Primitive, Value, current
+from tinygrad_lite.core.loans import settle
 from tinygrad_lite.core.value import write_all
 from tinygrad_lite.nn.arguments import float_type, real, title
 from tinygrad_lite.nn.module import is_parameter
@@ -73,7 +74,7 @@ class Optimizer:
             if grad is None or not node.tracked:
                 continue
             if node.loan:
-                node.settle()
+                settle(node)
             old = read(node, "out")
             if names:
                 new, *remembered = self.update(old, grad, lr, *[read(state, n) for n in names])

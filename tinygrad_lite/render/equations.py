@@ -19,7 +19,7 @@ from tinygrad_lite.chain.graph import Edge, Vertex
 from tinygrad_lite.chain.paths import Bundle, Path, find_paths, norm
 from tinygrad_lite.chain.terms import UNKNOWN, Term
 from tinygrad_lite.core import Array, Operand
-from tinygrad_lite.core.graph import dense
+from tinygrad_lite.core.shares import dense
 from tinygrad_lite.render.notation import ROUGHLY, Notation, Shapes
 
 Item = TypeVar("Item")

@@ -17,7 +17,7 @@ from tinygrad_lite.chain.paths import Bundle, Path, like
 from tinygrad_lite.chain.question import Question
 from tinygrad_lite.compiler.function import collector_paused
 from tinygrad_lite.core import Array, Node, Value
-from tinygrad_lite.core.graph import dense
+from tinygrad_lite.core.shares import dense
 from tinygrad_lite.render.derivation import MOST_DERIVATIONS, derivation
 from tinygrad_lite.render.equations import Equations
 from tinygrad_lite.render.latex import Latex, document

@@ -6,6 +6,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from tinygrad_lite.core import Array, Operand, current
+from tinygrad_lite.core.graph import holds_nan
 from tinygrad_lite.ops.views import scopes
 
 
@@ -34,6 +35,9 @@ class Batched(Operand):
     @property
     def size(self) -> int:
         return int(self.examples.size // self.tracer.size)
+
+    def _holds_nan(self) -> bool:
+        return holds_nan(self.examples)
 
     __bool__ = _refusal(
         "`if`, `while`, max(), min() or bool()",

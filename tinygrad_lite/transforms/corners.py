@@ -12,18 +12,13 @@ from typing import Any
 import numpy as np
 
 from tinygrad_lite.core import Array, Node, Operand, Value, current, is_tracked
-from tinygrad_lite.core.graph import (
-    Totals,
-    backpropagate,
-    next_serial,
-    nodes_between,
-    topological_order,
-)
+from tinygrad_lite.core.graph import Totals, backpropagate, next_serial, topological_order
 from tinygrad_lite.core.masks import MaskedPass
 from tinygrad_lite.core.value import value_of
 from tinygrad_lite.ops.arithmetic import multiply, power
 from tinygrad_lite.ops.elementary import square
 from tinygrad_lite.ops.logic import unknown
+from tinygrad_lite.transforms.subgraph import nodes_between
 
 Operands = Callable[[Node], tuple[Array, ...]]
 _WEIGHTS = 2 + np.sin(np.arange(997.0) ** 2)

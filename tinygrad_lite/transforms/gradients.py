@@ -6,12 +6,13 @@ from typing import Any, overload
 import numpy as np
 
 from tinygrad_lite.core import Array, Node, Primitive, Value, is_tracked, unwrapped
-from tinygrad_lite.core.graph import holds_nan, nodes_between
+from tinygrad_lite.core.graph import holds_nan
 from tinygrad_lite.core.masks import report_nan
 from tinygrad_lite.core.value import seed_for, value_of
 from tinygrad_lite.ops.masking import unchanged
 from tinygrad_lite.ops.views import require_unchanged
 from tinygrad_lite.transforms.corners import recorded_pass
+from tinygrad_lite.transforms.subgraph import nodes_between
 
 # A leaf that has changed since a Node used it, with the numbers that it had then.
 _as_saved = Primitive(

@@ -9,13 +9,7 @@ from typing import Any
 import numpy as np
 
 from tinygrad_lite.core import Array, Value, current, is_tracked, unwrapped
-from tinygrad_lite.core.graph import (
-    backpropagate,
-    holds_nan,
-    nodes_between,
-    quick_pass,
-    topological_order,
-)
+from tinygrad_lite.core.graph import backpropagate, holds_nan, quick_pass, topological_order
 from tinygrad_lite.core.masks import MaskedPass, masked_pass, report_nan
 from tinygrad_lite.ops.shapes import flattened
 from tinygrad_lite.ops.views import scopes
@@ -25,6 +19,7 @@ from tinygrad_lite.transforms.call import Call
 from tinygrad_lite.transforms.corners import irregular, recorded_pass
 from tinygrad_lite.transforms.gradients import as_values
 from tinygrad_lite.transforms.mapping import Mapping
+from tinygrad_lite.transforms.subgraph import nodes_between
 
 CHUNK = 2**22  # how many elements the gradients of one batched pass may have in all
 FEW = 3  # so many plain passes are quicker than a batched one
