@@ -1,5 +1,6 @@
 """A Value among Python's operators and NumPy's dispatch."""
 
+import math
 import operator
 
 import numpy as np
@@ -148,6 +149,24 @@ def test_a_pytorch_spelling_fails_with_ours(theirs, ours):
 def test_methods_take_numpys_arguments_and_defaults(call):
     numbers = np.arange(6.0).reshape(2, 3)
     np.testing.assert_allclose(call(Value(numbers)).data, call(numbers), rtol=1e-15, strict=True)
+
+
+@pytest.mark.parametrize("name", ["abs", "exp", "log", "sqrt", "sin", "cos", "tan", "tanh"])
+def test_a_method_is_numpys_function_of_that_name(name):
+    assert getattr(Value(0.7), name)().item() == getattr(np, name)(0.7)
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("leaky_relu", -0.01),
+        ("silu", -1 / (1 + math.e)),
+        ("gelu", -math.erfc(0.5**0.5) / 2),
+        ("softplus", math.log(1 + 1 / math.e)),
+    ],
+)
+def test_an_activation_is_also_a_method(name, expected):
+    assert getattr(Value(-1.0), name)().item() == pytest.approx(expected, rel=1e-12)
 
 
 def test_divmod_gives_a_quotient_and_a_remainder_with_their_slopes():

@@ -157,6 +157,12 @@ def test_detach_holds_an_example_constant():
     assert_allclose(summed_gradient(tg.vmap(lambda x: x * x.detach()))(Y), Y)
 
 
+def test_a_result_may_depend_on_a_leaf_that_the_function_makes():
+    scale = Value(2.0)
+    tg.vmap(lambda x: Value(x) ** 2 * scale)(X).sum().backward()
+    assert_allclose(scale.grad, np.sum(X**2))
+
+
 def test_backward_works_on_a_leaf_that_the_function_makes():
     def slope(x):
         leaf = Value(x)
@@ -299,6 +305,7 @@ POSITIVE = tg.primitive(lambda x: x[x > 0], None, name="positives")
     [
         (lambda x: x if x[0] > 0 else -x, "np.where"),
         (lambda x: x[0].item(), "look at it outside"),
+        (lambda x: f"{x[0]:.2f}", "look at it outside"),
         (lambda x: np.fft.fft(x), "tg.primitive"),
         (lambda x: W[x.argmax()], "index arrays with tg.array"),
         (lambda x: x[x > 0], r"np.where\(mask"),

@@ -74,17 +74,9 @@ class Lean(Node):
         out = self._weak()
         return self._restored()._held if out is None else out
 
-    @out.setter  # the setters are for `copy.copy`
-    def out(self, new: Array) -> None:
-        self._hold(new)
-
     @property
-    def args(self) -> tuple[Array, ...]:
+    def args(self) -> tuple[Array, ...]:  # type: ignore[override]
         return self._args if self._is_whole else self._restored()._args
-
-    @args.setter
-    def args(self, new: tuple[Array, ...]) -> None:
-        self._args = new
 
     def shared(self) -> Self:
         self._held, self._handle = self.out, None
@@ -109,9 +101,6 @@ class Lean(Node):
         if self.op.reads == "out":
             return out, (out,)
         return self._omitted if out is None else out, args
-
-    def _hold(self, out: Array) -> None:
-        self._held, self._weak = out, weakref.ref(out)
 
     def _omit_args(self) -> None:
         pairs = zip(self.inputs, self._args, strict=True)
@@ -140,8 +129,7 @@ class Lean(Node):
             node._args = tuple(args)
             if outs[node] is None:
                 outs[node] = node.op.forward(*args, **node.params)
-            node._hold(outs[node])
-            node._is_whole = True
+            node._held, node._weak, node._is_whole = outs[node], weakref.ref(outs[node]), True
 
 
 def _lean_if_possible(value: Value) -> Node:

@@ -47,7 +47,7 @@ class Batched(Operand):
         "int(), or use as an index or a size,",
         "Index a Value, as in tg.array(table)[i]. Pass a size with in_axes=None.",
     )
-    __array__ = __float__ = __round__ = __reduce_ex__ = item = tolist = _refusal(
+    __array__ = __float__ = __round__ = __format__ = __reduce_ex__ = item = tolist = _refusal(
         "printing, float(), .item(), .numpy(), .data, np.asarray, an unsupported function, or "
         "indexing or filling a plain array",
         "Return it and look at it outside. Build and index arrays with tg.array, fill tg.zeros, "

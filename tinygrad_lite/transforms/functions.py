@@ -49,7 +49,7 @@ def value_and_grad(f: Function, argnums: Argnums = 0) -> Function:
 def jacobian(f: Function, argnums: Argnums = 0, *, stack: bool = False) -> Function:
     """The function that gives the Jacobian of `f`, of shape `out.shape + in.shape`.
 
-    It costs one pass for each element of the input or of the output, whichever has fewer. With
+    It costs one pass for each element of the output, or of the input if that has far fewer. With
     several outputs, the result is nested like them, and each entry like the argument.
 
     `stack=True` gives one matrix, with a row for each output element and a column for each input
