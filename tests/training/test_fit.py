@@ -8,6 +8,7 @@ import joblib
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.special
 
 import tinygrad_lite as tg
 from tinygrad_lite import Value, nn, optim
@@ -62,6 +63,27 @@ def test_losses_are_per_sample_whatever_the_batches(reduction):
     errors = (model(X).data - Y) ** 2
     assert history.loss == pytest.approx([errors.mean()])
     assert history.val_loss == pytest.approx([errors[:9].mean()])
+
+
+@pytest.mark.parametrize(("batch_size", "jit"), [(3, False), (8, True), (8, "numba"), (22, False)])
+@pytest.mark.parametrize("weight", [None, [1.0, 5.0, 0.5]])
+@pytest.mark.parametrize("form", ["labels", "padded", "one-hot"])
+def test_class_losses_are_the_mean_over_all_labels_whatever_the_batches(
+    form, weight, batch_size, jit
+):
+    rng = np.random.default_rng(0)
+    inputs, labels = rng.normal(size=(22, 3, 2)), rng.integers(3, size=(22, 3))
+    kept = rng.random((22, 3)) < ([1, 0.5, 0.5] if form == "padded" else 1)
+    y = np.eye(3, dtype=int)[labels] if form == "one-hot" else np.where(kept, labels, -100)
+    model = nn.Linear(2, 3)
+    parts = model, nn.CrossEntropyLoss(weight, axis=-1), optim.SGD(model.parameters(), lr=0)
+    history = tg.fit(*parts, (inputs, y), batch_size=batch_size, validation=(inputs, y), jit=jit)
+
+    logs = scipy.special.log_softmax(model(inputs).data, axis=-1)
+    shares = np.take(weight or [1, 1, 1], labels) * kept
+    total = -(np.take_along_axis(logs, labels[..., None], -1)[..., 0] * shares).sum()
+    expected = total / (labels.size if form == "one-hot" else shares.sum())  # as in PyTorch
+    assert history.loss + history.val_loss == pytest.approx([expected] * 2, rel=1e-12)
 
 
 def test_lists_and_tables_give_the_same_run_as_arrays():

@@ -1,7 +1,7 @@
 """The activation functions as layers."""
 
 import math
-from typing import Any, Never
+from typing import Any
 
 import numpy as np
 
@@ -9,7 +9,6 @@ from tinygrad_lite.core import Value
 from tinygrad_lite.nn.arguments import float_type, floats, real, whole
 from tinygrad_lite.nn.module import Module, Parameter
 from tinygrad_lite.ops import activations
-from tinygrad_lite.spellings import refuse_keywords
 
 
 class Identity(Module):
@@ -101,8 +100,7 @@ class Softplus(Module):
 
 
 class _AlongAxis(Module):
-    def __init__(self, axis: int = -1, **unknown: Never) -> None:
-        refuse_keywords(type(self).__name__, unknown)
+    def __init__(self, axis: int = -1) -> None:
         self.axis = axis
 
 

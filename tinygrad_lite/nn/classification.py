@@ -11,7 +11,6 @@ from numpy.lib.array_utils import normalize_axis_index
 from tinygrad_lite.core import Array, Operand, Value, as_operand, unwrapped
 from tinygrad_lite.nn.arguments import all_index, first_offender, floats, real, title
 from tinygrad_lite.nn.losses import Loss, made_by
-from tinygrad_lite.nn.module import Buffer
 from tinygrad_lite.ops.activations import softmax_op
 from tinygrad_lite.ops.entropy import cross_entropy, weighted
 from tinygrad_lite.ops.logic import require
@@ -30,10 +29,6 @@ def _are_all(kept: Array) -> bool:
     return bool(whole)
 
 
-def _only(kept: Array, numbers: Array) -> Array:
-    return numbers if kept is None else np.where(kept, numbers, 0)
-
-
 class _ClassLoss(Loss):
     """−Σ target · log probability over the classes, which lie along `axis` of the scores.
 
@@ -42,7 +37,7 @@ class _ClassLoss(Loss):
     """
 
     label_smoothing = 0.0
-    ignore_index = -100
+    ignore_index = -100  # which pickles of the first release lack
 
     def __init__(
         self,
@@ -56,8 +51,7 @@ class _ClassLoss(Loss):
         if not isinstance(ignore_index, Integral):
             raise ValueError(f"{title(self)}: ignore_index is one label, not {ignore_index!r}")
         self.ignore_index = int(ignore_index)
-        self.weight: Buffer | None = self._weights("weight", weight)
-        self.axis: int | None = axis
+        self.weight, self.axis = self._weights("weight", weight), axis
 
     def _total(self, scores: Array, target: Array, axis: int, divisor: float | None) -> Any:
         """One loss for each sample or, with a `divisor`, their sum divided by it."""
@@ -69,34 +63,34 @@ class _ClassLoss(Loss):
         shape = scores.shape
         axis = self._class_axis(shape, target.shape)
         self._refuse_empty(scores)
-        has_labels, kept = target.shape != shape, None
-        if has_labels:
-            target, kept = self._one_hot(target, shape, axis)
-        else:
+        labels = kept = None
+        if target.shape == shape:
             target = self._distributions(floats(self, target, scores), axis)
+        else:
+            labels = target
+            target, kept = self._one_hot(labels, shape, axis)
+        if smoothing := self.label_smoothing:
+            target = target.astype(scores.dtype) * (1 - smoothing) + smoothing / shape[axis]
+        if self.weight is not None:
+            target = target.astype(scores.dtype) * self._class_weights(self.weight, scores, axis)
 
-        counts = kept  # what each sample adds to the divisor of a mean, if not 1
-        if self.weight is not None or self.label_smoothing:
-            sharp = target = target.astype(scores.dtype)
-            if self.label_smoothing:
-                target = sharp * (1 - self.label_smoothing) + self.label_smoothing / shape[axis]
-            if self.weight is not None:
-                weight = self._class_weights(scores, axis)
-                target = target * weight
-                if has_labels:  # as in PyTorch, a weighted mean
-                    counts = _only(kept, (sharp * weight).sum(axis))
-
-        if counts is None:
-            divisor = {"mean": math.prod(shape) // shape[axis], "sum": 1, "none": None}[
-                self.reduction
-            ]
-            return self._total(scores, target, axis, divisor)
-        losses = _only(kept, self._total(scores, target, axis, None))
+        if kept is None and (labels is None or self.weight is None):  # all samples count alike
+            divisors = {"mean": math.prod(shape) // shape[axis], "sum": 1, "none": None}
+            return self._total(scores, target, axis, divisors[self.reduction])
+        losses = self._total(scores, target, axis, None)
+        losses = losses if kept is None else np.where(kept, losses, 0)
         if self.reduction != "mean":
             return self._reduce(losses)
-        total = counts.astype(scores.dtype).sum()
-        require(total > 0, complaint=self._no_weight)
-        return losses.sum() / total
+        divisor = self._divisor(labels).astype(scores.dtype)
+        require(divisor > 0, complaint=self._no_weight)
+        return losses.sum() / divisor
+
+    def _divisor(self, labels: Array) -> Array:
+        """What the mean divides by, as in PyTorch: the weight of the labels that count."""
+        kept = labels != self.ignore_index
+        if self.weight is None:
+            return kept.sum()
+        return np.where(kept, self.weight[np.where(kept, labels, 0).astype(int)], 0).sum()
 
     def _class_axis(self, shape: tuple[int, ...], target_shape: tuple[int, ...]) -> int:
         axis = 1 if len(shape) > 1 else 0
@@ -133,9 +127,7 @@ class _ClassLoss(Loss):
                 labels = np.where(kept, labels, 0)  # any class will do: its loss is left out
         if not after and classes <= 256 and (are_classes or all_index(labels, classes)):
             return _identity(classes).take(labels, 0), kept
-        numbers = np.arange(classes)
-        if after:
-            numbers = numbers.reshape(classes, *[1] * len(after))
+        numbers = np.arange(classes).reshape(classes, *[1] * len(after))
         one_hot = labels.reshape((*before, 1, *after)) == numbers
         # A label that is negative, too large, fractional or NaN matches no class.
         require(np.count_nonzero(one_hot) == labels.size, labels, classes, complaint=self._no_class)
@@ -170,14 +162,13 @@ class _ClassLoss(Loss):
         self._check(totals < 1.02, totals, f"{rule} rows that add up to at most 1", remedy)
         return target
 
-    def _class_weights(self, scores: Array, axis: int) -> Array:
-        assert self.weight is not None
-        if self.weight.shape != (scores.shape[axis],):
+    def _class_weights(self, weight: Value, scores: Array, axis: int) -> Array:
+        if weight.shape != (scores.shape[axis],):
             raise ValueError(
-                f"{title(self)}: weight has shape {self.weight.shape}, but scores of shape "
+                f"{title(self)}: weight has shape {weight.shape}, but scores of shape "
                 f"{scores.shape} need one weight for each of {scores.shape[axis]} classes"
             )
-        return self.weight.astype(scores.dtype).reshape(-1, *[1] * (scores.ndim - axis - 1))
+        return weight.astype(scores.dtype).reshape(-1, *[1] * (scores.ndim - axis - 1))
 
 
 class NLLLoss(_ClassLoss):

@@ -94,11 +94,9 @@ class _BatchNorm(Module):
                 "drop_last=True."
             )
         mean, _, variance = moments(batch, axis)
-        unbiased = variance * (count / (count - 1))
+        unbiased, share = variance * (count / (count - 1)), self.momentum
         for average, latest in ((self.running_mean, mean), (self.running_var, unbiased)):
-            average.data = (1 - self.momentum) * unwrapped(
-                average
-            ) + self.momentum * latest.reshape(-1)
+            average.data = (1 - share) * unwrapped(average) + share * latest.reshape(-1)
         self.num_batches_tracked.data = unwrapped(self.num_batches_tracked) + 1
 
 

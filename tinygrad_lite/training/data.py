@@ -40,7 +40,14 @@ def batches(
     count = len(columns[0])
     starts = batch_starts("batches", count, batch_size, drop_last)
     order = generator_for(seed).permutation(count) if shuffle else np.arange(count)
-    return (_rows(columns, order[start : start + batch_size]) for start in starts)
+    return cut(columns, starts, order)
+
+
+def cut(columns: Sequence[Array], starts: range, order: Array = None) -> Iterator[Any]:
+    """Batches of the rows in this `order`. Without one, they are views."""
+    for start in starts:
+        span = slice(start, start + starts.step)
+        yield [column[span] for column in columns] if order is None else _rows(columns, order[span])
 
 
 def batch_starts(caller: str, count: int, batch_size: int, drop_last: bool) -> range:
@@ -54,9 +61,39 @@ def generator_for(seed: int | None) -> np.random.Generator:
     return generator() if seed is None else np.random.default_rng(seed)
 
 
-def _rows(columns: list[Array], chosen: Array) -> Any:
+def _rows(columns: Sequence[Array], chosen: Array) -> Any:
     parts = tuple([column.take(chosen, axis=0) for column in columns])
     return parts if len(parts) > 1 else parts[0]
+
+
+def training_data(data: Any, validation: Any) -> tuple[list[Array], list[Array]]:
+    """Both of `fit`'s pairs as arrays. The second is empty without validation."""
+    X, y = _pair("data", data)
+    if validation is None:
+        return [X, y], []
+    Xv, yv = _pair("validation", validation)
+    if (X.shape[1:], y.shape[1:]) != (Xv.shape[1:], yv.shape[1:]):
+        raise ValueError(
+            f"fit: the data has shapes {X.shape} and {y.shape}, but the validation {Xv.shape} and "
+            f"{yv.shape}. Only the number of rows may differ."
+        )
+    for tables in zip(data, validation, strict=True):
+        columns = [list(table.columns) for table in tables if hasattr(table, "columns")]
+        if columns[1:] and columns[0] != columns[1]:
+            raise ValueError(
+                f"fit: the data has the columns {columns[0]}, but the validation {columns[1]}, and "
+                "they are paired by position. Select the same ones, as in Xv[X.columns]."
+            )
+    return [X, y], [Xv, yv]
+
+
+def _pair(name: str, pair: Any) -> tuple[Array, Array]:
+    if not isinstance(pair, (tuple, list)) or len(pair) != 2:
+        raise TypeError(f"fit: {name} must be a pair (X, y), not this {type(pair).__name__}")
+    X, y = as_columns(f"fit's {name}", pair)
+    refuse_non_finite(f"fit: X of the {name} holds", X, pair[0])
+    refuse_non_finite(f"fit: y of the {name} holds", y, pair[1])
+    return X, y
 
 
 def as_columns(caller: str, arrays: Sequence[Any]) -> list[Array]:

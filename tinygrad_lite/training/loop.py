@@ -3,22 +3,22 @@
 import contextlib
 import math
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 
-from tinygrad_lite.core import Array
+from tinygrad_lite.core import Array, unwrapped
+from tinygrad_lite.nn import CrossEntropyLoss, Module
 from tinygrad_lite.nn.arguments import whole
-from tinygrad_lite.nn.module import Module
 from tinygrad_lite.nn.utils import clip_grad_norm_
 from tinygrad_lite.optim import Optimizer
 from tinygrad_lite.recording import no_grad
-from tinygrad_lite.training.data import as_columns, batch_starts, generator_for, refuse_non_finite
+from tinygrad_lite.training.data import batch_starts, cut, generator_for, training_data
 from tinygrad_lite.training.history import History
 from tinygrad_lite.training.snapshots import Snapshots, in_mode, is_finite
 
-Batch = tuple[Array, Array]
+Measure = Callable[[Array, Array], tuple[Any, Any]]  # a batch's loss, and how many samples count
 
 
 def fit(
@@ -57,33 +57,34 @@ def fit(
         whole("fit", "patience", patience)
         if validation is None:
             raise ValueError("fit: patience watches the validation loss; pass validation=(Xv, yv)")
-    X, y = _pair("data", data)
-    held_out = None if validation is None else _pair("validation", validation)
-    if held_out is not None and [a.shape[1:] for a in held_out] != [X.shape[1:], y.shape[1:]]:
-        raise ValueError(
-            f"fit: the data has shapes {X.shape} and {y.shape}, but the validation "
-            f"{held_out[0].shape} and {held_out[1].shape}. Only the number of rows may differ."
-        )
-    for ours, theirs in zip(data, validation or (), strict=False):
-        columns = [list(table.columns) for table in (ours, theirs) if hasattr(table, "columns")]
-        if columns[1:] and columns[0] != columns[1]:
-            raise ValueError(
-                f"fit: the data has the columns {columns[0]}, but the validation {columns[1]}, and "
-                "they are paired by position. Select the same ones, as in Xv[X.columns]."
-            )
-    size = len(X) if batch_size is None else batch_size
-    starts = batch_starts("fit", len(X), size, drop_last)
-    rng = generator_for(seed) if shuffle and size < len(X) else None
+    training, held_out = training_data(data, validation)
+    rows = len(training[0])
+    starts = batch_starts("fit", rows, rows if batch_size is None else batch_size, drop_last)
+    rng = generator_for(seed) if shuffle and starts.step < rows else None
+    measure = _measure(model, loss_fn, training[1:] + held_out[1:])
 
-    run = _Run(model, loss_fn, optimizer, clip_norm, jit)
-    history = run.history
-    bar = _progress_bar(epochs * len(starts), progress)
+    def step(x: Array, y: Array) -> tuple[Any, Any]:
+        optimizer.zero_grad()
+        loss, count = measure(x, y)
+        loss.backward()
+        if clip_norm is not None:
+            clip_grad_norm_(optimizer.params, clip_norm)
+        optimizer.step()
+        return loss, count
+
+    if jit:
+        from tinygrad_lite.compiler import jit as compiled
+
+        step = compiled(step, backend="numpy" if jit is True else jit)
+    run = _Run(Snapshots(model, optimizer), getattr(loss_fn, "reduction", None) == "sum")
+    history, bar = run.history, _progress_bar(epochs * len(starts), progress)
     # An overflow shows in the loss, which is checked, so NumPy's warnings would add only noise.
-    with run.guarded(), in_mode(model, True), np.errstate(all="ignore"), bar or _NO_BAR:
+    with run, in_mode(model, True), np.errstate(all="ignore"), bar or contextlib.nullcontext():
         for epoch in range(1, epochs + 1):
-            run.train(_batches(X, y, starts, rng), bar)
-            if held_out is not None:
-                run.validate(_batches(*held_out, range(0, len(held_out[0]), size), None))
+            run.train(step, cut(training, starts, rng and rng.permutation(rows)), bar)
+            if held_out:
+                with in_mode(model, False), no_grad():
+                    run.validate(measure, cut(held_out, range(0, len(held_out[0]), starts.step)))
             if bar is not None:
                 bar.set_postfix_str(f"epoch {epoch}, {history.latest()}", refresh=False)
             if patience is not None and epoch - (history.best_epoch or 0) >= patience:
@@ -93,110 +94,79 @@ def fit(
     return history
 
 
-class _Run:
+def _measure(model: Any, loss_fn: Any, targets: list[Array]) -> Measure:
+    """A batch counts by its rows, unless its mean is over labels that are weighted or ignored."""
+    is_uneven = (
+        getattr(type(loss_fn), "forward", None) is CrossEntropyLoss.forward  # NLLLoss's too
+        and loss_fn.reduction == "mean"
+        and (loss_fn.weight is not None or any(loss_fn.ignore_index in y for y in targets))
+    )
+
+    def measure(x: Array, y: Array) -> tuple[Any, Any]:
+        loss = loss_fn(prediction := model(x), y)
+        has_labels = is_uneven and prediction.shape != y.shape
+        return loss, unwrapped(loss_fn._divisor(y)) if has_labels else len(x)
+
+    return measure
+
+
+class _Run(contextlib.AbstractContextManager[Any]):
     """One call of `fit`. It remembers enough to leave a usable model, however it ends."""
 
-    def __init__(
-        self,
-        model: Any,
-        loss_fn: Any,
-        optimizer: Optimizer,
-        clip_norm: float | None,
-        jit: bool | str,
-    ) -> None:
-        def step(x: Array, y: Array) -> Any:
-            optimizer.zero_grad()
-            loss = loss_fn(model(x), y)
-            loss.backward()
-            if clip_norm is not None:
-                clip_grad_norm_(optimizer.params, clip_norm)
-            optimizer.step()
-            return loss
-
-        if jit:
-            from tinygrad_lite.compiler import jit as compile_step
-
-            step = compile_step(step, backend="numpy" if jit is True else jit)
-        self.model, self.loss_fn, self.step = model, loss_fn, step
-        self.history = History()
-        self.snapshots = Snapshots(model, optimizer)
+    def __init__(self, snapshots: Snapshots, sums: bool) -> None:
+        self.history, self.snapshots, self.sums = History(), snapshots, sums
         # `latest` is the state after the last whole step. That step may have overshot, which only
         # the next loss will tell, so `good` is the state before it, whose loss was finite.
-        self.latest = self.good = self.best = self.snapshots.take()
-        self.sums = getattr(loss_fn, "reduction", None) == "sum"
+        self.latest = self.good = self.best = snapshots.take()
 
-    def train(self, batches: Iterable[Batch], bar: Any) -> None:
-        history, take, step = self.history, self.snapshots.take, self.step
-        total, rows = 0.0, 0
+    def train(self, step: Measure, batches: Iterable[Any], bar: Any) -> None:
+        history, total, samples = self.history, 0.0, 0.0
         for x, y in batches:
-            loss = step(x, y).item()
-            if not math.isfinite(loss):
-                raise self._diverged(f"the loss is {loss} at step {history.steps + 1}")
-            self.good, self.latest = self.latest, take()
+            loss, count = step(x, y)
+            if not math.isfinite(loss := loss.item()):
+                what = f"the loss is {loss} at step {history.steps + 1}"
+                raise _diverged(what, len(history.loss) + 1)
+            self.good, self.latest = self.latest, self.snapshots.take()
             history.steps += 1
-            total += loss if self.sums else loss * len(x)
-            rows += len(x)
+            total += loss if self.sums else loss * float(count)
+            samples += float(count)
             if bar is not None:
                 bar.update()
-        history.loss.append(total / rows)
+        history.loss.append(total / samples)
 
-    def validate(self, batches: Iterable[Batch]) -> None:
-        history, total, rows = self.history, 0.0, 0
-        with in_mode(self.model, False), no_grad():
-            for x, y in batches:
-                total += self.loss_fn(self.model(x), y).item() * (1 if self.sums else len(x))
-                rows += len(x)
-        loss = total / rows
+    def validate(self, measure: Measure, batches: Iterable[Any]) -> None:
+        history, total, samples = self.history, 0.0, 0.0
+        for x, y in batches:
+            loss, count = measure(x, y)
+            total += loss.item() * (1 if self.sums else float(count))
+            samples += float(count)
+        loss, epoch = total / samples, len(history.loss)
         if not math.isfinite(loss):
-            what = f"the validation loss is {loss} after step {history.steps}"
-            raise self._diverged(what, len(history.loss))
+            raise _diverged(f"the validation loss is {loss} after step {history.steps}", epoch)
         history.val_loss.append(loss)
         if history.best_epoch is None or loss < history.val_loss[history.best_epoch - 1]:
-            history.best_epoch, self.best = len(history.loss), self.snapshots.take()
+            history.best_epoch, self.best = epoch, self.snapshots.take()
 
     def finish(self, keep_best: bool) -> None:
         if keep_best:
             self.snapshots.restore(self.best)
         if not is_finite(self.snapshots.take()):
             what = f"the weights are not finite after step {self.history.steps}"
-            raise self._diverged(what, len(self.history.loss))
+            raise _diverged(what, len(self.history.loss))
 
-    def _diverged(self, what: str, epoch: int | None = None) -> FloatingPointError:
-        return FloatingPointError(
-            f"fit: {what}, in epoch {epoch or len(self.history.loss) + 1}. The model keeps the "
-            "last weights that gave a finite loss. Lower the learning rate or standardise the "
-            "inputs; tg.trace_nan finds the operation at fault."
-        )
-
-    @contextlib.contextmanager
-    def guarded(self) -> Iterator[None]:
-        try:
-            yield
-        except BaseException as error:  # Ctrl-C can land halfway through an update
+    def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> None:
+        if error is not None:  # Ctrl-C can land halfway through an update
             sound = not isinstance(error, FloatingPointError) and is_finite(self.latest)
             self.snapshots.restore(self.latest if sound else self.good)
             vars(error)["history"] = self.history
-            raise
 
 
-def _batches(X: Array, y: Array, starts: range, rng: np.random.Generator | None) -> Iterator[Batch]:
-    order = None if rng is None else rng.permutation(len(X))
-    for start in starts:
-        span = slice(start, start + starts.step)
-        if order is None:
-            yield X[span], y[span]
-        else:
-            rows = order[span]
-            yield X.take(rows, 0), y.take(rows, 0)
-
-
-def _pair(name: str, pair: Any) -> Batch:
-    if not isinstance(pair, (tuple, list)) or len(pair) != 2:
-        raise TypeError(f"fit: {name} must be a pair (X, y), not this {type(pair).__name__}")
-    X, y = as_columns(f"fit's {name}", pair)
-    refuse_non_finite(f"fit: X of the {name} holds", X, pair[0])
-    refuse_non_finite(f"fit: y of the {name} holds", y, pair[1])
-    return X, y
+def _diverged(what: str, epoch: int) -> FloatingPointError:
+    return FloatingPointError(
+        f"fit: {what}, in epoch {epoch}. The model keeps the last weights that gave a finite loss. "
+        "Lower the learning rate or standardise the inputs; tg.trace_nan finds the operation at "
+        "fault."
+    )
 
 
 def _check_parts(model: Any, loss_fn: Any, optimizer: Any) -> None:
@@ -212,9 +182,6 @@ def _check_parts(model: Any, loss_fn: Any, optimizer: Any) -> None:
             "fit: the optimiser holds none of this model's parameters, so nothing would learn. "
             "After building or copying a model, make a new optimiser from its .parameters()."
         )
-
-
-_NO_BAR = contextlib.nullcontext()
 
 
 def _progress_bar(steps: int, progress: bool | None) -> Any:
