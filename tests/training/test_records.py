@@ -1,7 +1,9 @@
-"""Parameters in dataclasses and namespaces, and saved states that lack them or frozen Values."""
+"""Parameters in records and plain objects, and saved states that lack them or frozen Values."""
 
 import dataclasses
+import logging
 import types
+import warnings
 
 import numpy as np
 import pytest
@@ -94,3 +96,56 @@ def test_files_of_the_first_release_load_without_what_records_hold(tmp_path):
     tg.save(saved, tmp_path / "today")
     with pytest.raises(ValueError, match="missing"):
         tg.load(optimizer, tmp_path / "today")
+
+
+def test_a_file_of_the_first_release_warns_if_parameters_were_appended_in_another_order(tmp_path):
+    model = holding(w=nn.Parameter(1.0), parts=Parts([nn.Parameter(2.0), nn.Parameter(3.0)]))
+    a, b = model.parts.w
+    saved = stepped([model.w, b, a])
+    path = first_release_file(saved, tmp_path / "optimizer")
+    with pytest.warns(UserWarning, match=r"states at \[1, 2\].*List each parameter once"):
+        tg.load(optim.Adam([*model.parameters(), b, a]), path)
+    with warnings.catch_warnings(action="error"):
+        assert tg.load(optim.Adam([model.w, b, a]), path).state == saved.state
+        tg.load(optim.Adam([*model.parameters(), a, b]), path)
+        tg.save(stepped([*model.parameters(), b, a]), path)
+        tg.load(optim.Adam([*model.parameters(), b, a]), path)
+
+
+class Plain:
+    def __init__(self, w):
+        self.w = w
+
+
+class Slotted:
+    __slots__ = ("unset", "w")
+    __init__ = Plain.__init__
+
+
+@pytest.mark.parametrize("use", [nn.Module.parameters, nn.Module.state_dict])
+@pytest.mark.parametrize(
+    ("hide", "name"),
+    [
+        (lambda: Plain(nn.Parameter(1.0)), "part.w"),
+        (lambda: Slotted(Value(1.0)), "part.w"),
+        (lambda: [Parts(Plain({"a": Plain(nn.Linear(1, 1))}))], "part.0.w.w.a.w.weight"),
+    ],
+)
+def test_a_parameter_in_a_plain_object_is_refused(use, hide, name):
+    with pytest.raises(TypeError, match=f"Module.{name} is inside a plain object.*dataclass"):
+        use(holding(b=nn.Parameter(0.0), part=hide()))
+
+
+def test_a_plain_object_that_hides_nothing_from_training_is_let_be():
+    model, teacher = holding(b=nn.Parameter(0.0)), nn.Linear(1, 1)
+    model.owner = Plain([model, model.b * 2, frozen(1.0), lambda: teacher])
+    model.owner.w.append(model.owner)
+    model.optimizer, model.log = optim.SGD(teacher.parameters()), logging.getLogger()
+    assert list(model.state_dict()) == list(dict(model.named_parameters())) == ["b"]
+    assert tg.jit(lambda: sum(model.parameters()) + 1)().item() == 1
+
+
+def test_a_model_with_a_parameter_in_a_plain_object_still_loads_and_prints(tmp_path):
+    model = holding(b=nn.Parameter(0.0), part=Plain(nn.Parameter(1.0)))
+    tg.load(model, first_release_file(holding(b=nn.Parameter(2.0)), tmp_path / "model"))
+    assert (model.b.item(), repr(model)) == (2, "Module()  1 parameter")

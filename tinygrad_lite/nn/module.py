@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
+import sys
 from collections import deque
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from contextvars import ContextVar
@@ -15,7 +17,7 @@ from tinygrad_lite.core import Array, Value, as_operand, current, is_tracked, un
 from tinygrad_lite.core.graph import Node, next_serial
 from tinygrad_lite.core.value import is_trainable, write_all
 from tinygrad_lite.nn.arguments import float_type
-from tinygrad_lite.nn.state import matched
+from tinygrad_lite.nn.state import as_state, matched
 from tinygrad_lite.spellings import KEYWORDS, refuse_keywords, refusing
 
 _training: ContextVar[tuple[int, ...]] = ContextVar("tinygrad_lite_training", default=())
@@ -44,6 +46,10 @@ class Buffer(Value):
 def is_parameter(item: Any) -> bool:
     """A plain leaf that is or was tracked counts too, or it would be trained but not saved."""
     return isinstance(item, Parameter) or (isinstance(item, Value) and is_trainable(item))
+
+
+def _is_saved(item: Any) -> bool:
+    return is_parameter(item) or isinstance(item, Buffer)
 
 
 class IncompatibleKeys(NamedTuple):
@@ -80,7 +86,7 @@ class Module:
 
     def __setattr__(self, name: str, new: Any) -> None:
         held = vars(self).get(name)
-        stays = new is None or is_parameter(new) or isinstance(new, (Buffer, Module))
+        stays = new is None or _is_saved(new) or isinstance(new, Module)
         if isinstance(held, (Parameter, Buffer)) and not stays:
             raise TypeError(
                 f"{type(self).__name__}.{name} is a {type(held).__name__}, and its replacement "
@@ -121,7 +127,7 @@ class Module:
         return (item for _, item in found if isinstance(item, Module) and item is not self)
 
     def named_parameters(self) -> Iterator[tuple[str, Value]]:
-        return ((name, item) for name, item in members(self) if is_parameter(item))
+        return ((name, item) for name, item in _checked_members(self) if is_parameter(item))
 
     def parameters(self) -> Iterator[Value]:
         return (parameter for _, parameter in self.named_parameters())
@@ -179,25 +185,20 @@ class Module:
         return {
             name: item
             for name, item in members(self, every_name=True)  # tied weights have two names
-            if isinstance(item, Value)
-            and (
-                is_parameter(item)
-                or isinstance(item, Buffer)
-                or (name in wanted and not item.node.op)
-            )
+            if _is_saved(item) or (name in wanted and isinstance(item, Value) and not item.node.op)
         }
 
     def state_dict(self) -> dict[str, Array]:
         """Copies of all parameters and buffers, as NumPy arrays by dotted name."""
+        _checked_members(self)
         return {name: value.numpy() for name, value in self._saved().items()}
 
     def load_state_dict(self, state: Mapping[str, Any], strict: bool = True) -> IncompatibleKeys:
         """Copy `state` in, all of it or none. Returns the names that `strict=False` passed over."""
-        saved = self._saved(state if isinstance(state, Mapping) else ())
-        if isinstance(state, Mapping):  # a tied weight needs only one of its names
-            given = {saved[name] for name in state if name in saved}
-            saved = {name: v for name, v in saved.items() if name in state or v not in given}
-        loaded = matched(type(self).__name__, saved, state, strict)
+        saved = self._saved(as_state(self, state))
+        given = {saved[name] for name in state if name in saved}  # a tied weight needs one name
+        saved = {name: v for name, v in saved.items() if name in state or v not in given}
+        loaded = matched(self, saved, state, strict)
         new: dict[Value, tuple[str, Array]] = {}
         for name, array in loaded.items():
             twin, other = new.setdefault(saved[name], (name, array))
@@ -230,7 +231,7 @@ class Module:
             while not name.startswith(holders[-1]):
                 holders.pop()
             label = f"{'  ' * len(holders)}{name.removeprefix(holders[-1])}: " if name else ""
-            count = sum(parameter.size for parameter in module.parameters())
+            count = sum(item.size for _, item in members(module) if is_parameter(item))
             rows.append((f"{label}{type(module).__name__}({module.extra_repr()})", count))
             if name:
                 holders.append(f"{name}.")
@@ -261,14 +262,26 @@ def calls_of(node: Node) -> Iterator[Call]:
 _SEARCHED = (Module, Value, list, tuple, dict, deque, set, frozenset)
 
 
+def is_record(item: Any) -> bool:
+    """Is it a dataclass or a SimpleNamespace, and nothing more?"""
+    has_fields = isinstance(item, SimpleNamespace) or hasattr(type(item), "__dataclass_fields__")
+    return has_fields and not isinstance(item, _SEARCHED)
+
+
+def fields_of(record: Any) -> dict[str, Any]:
+    declared = getattr(type(record), "__dataclass_fields__", getattr(type(record), "__slots__", ()))
+    fields = {name: getattr(record, name, None) for name in declared}
+    return fields | getattr(record, "__dict__", {})
+
+
 def members(
-    holder: Any, every_name: bool = False, deep: bool = True, records: bool = True
+    holder: Any, every_name: bool = False, deep: bool = True, opens: Callable[..., bool] = is_record
 ) -> Iterator[tuple[str, Any]]:
-    """Every Module and Value in `holder`, itself first, by dotted name.
+    """Every Module and Value in `holder` by dotted name, and each object that it leaves unopened.
 
     One that is held twice comes once, unless `every_name` is set. Without `deep`, the walk does
-    not look into the Modules that it finds. What records hold comes last: saved optimisers number
-    their parameters, and the first release passed over records.
+    not look into the Modules that it finds. What the objects that it `opens` hold comes last: saved
+    optimisers number their parameters, and the first release opened none.
     """
     walks: list[tuple[str, Any, set[int]]] = [("", holder, set())]
     for start, root, seen in walks:
@@ -277,9 +290,9 @@ def members(
             name, item = pending.pop()
             if name is None:  # the walk has left `item`, so to meet it again is no cycle
                 seen.remove(id(item))
-            elif item is not root and not isinstance(item, _SEARCHED):
-                walks += [(name, item, set(seen) if every_name else seen)] if records else []
-            elif id(item) not in seen:
+            elif item is root or isinstance(item, _SEARCHED):
+                if id(item) in seen:
+                    continue
                 seen.add(id(item))
                 if every_name:
                     pending.append((None, item))
@@ -287,32 +300,39 @@ def members(
                     yield name, item
                 if not isinstance(item, Value if deep or item is holder else (Value, Module)):
                     pending += reversed(_contents(name, item))
+            elif opens(item):
+                walks.append((name, item, set(seen) if every_name else seen))
+            else:
+                yield name, item
 
 
-def is_record(item: Any) -> bool:
-    """Is it a dataclass or a SimpleNamespace, and nothing more?"""
-    has_fields = isinstance(item, SimpleNamespace) or hasattr(type(item), "__dataclass_fields__")
-    return has_fields and not isinstance(item, _SEARCHED)
-
-
-def fields_of(record: Any) -> dict[str, Any]:
-    declared = getattr(record, "__dataclass_fields__", ())  # which may be kept in slots
-    return {name: getattr(record, name, None) for name in declared} | getattr(
-        record, "__dict__", {}
-    )
+def _checked_members(module: Module) -> list[tuple[str, Any]]:
+    """An object of the user's may be a part of the model or its owner, so only they can say."""
+    found = list(members(module))
+    if all(isinstance(item, (Module, Value)) for _, item in found):
+        return found
+    known = {id(item) for _, item in found}
+    for name, item in members(module, opens=lambda item: True):
+        if id(item) not in known and is_parameter(item) and item.requires_grad:
+            raise TypeError(
+                f"{type(module).__name__}.{name} is inside a plain object, so it would be neither "
+                "trained nor saved. Make that object a dataclass or an nn.Module. To leave it out "
+                "on purpose, freeze the parameter, or hold a function that returns the object."
+            )
+    return found
 
 
 def holds_state(holder: Any) -> bool:
     """Would a Module that held it find a Module, a parameter or a buffer there?"""
     found = members(holder) if isinstance(holder, _SEARCHED) or is_record(holder) else ()
-    return any(isinstance(item, (Module, Buffer)) or is_parameter(item) for _, item in found)
+    return any(isinstance(item, Module) or _is_saved(item) for _, item in found)
 
 
 def _contents(name: str, holder: Any) -> list[tuple[str, Any]]:
-    """What a Module or a container holds that may lead to a parameter, by dotted name."""
+    """What `holder` holds that may lead to a parameter, by dotted name."""
     if isinstance(holder, Module):
         children = holder._children()
-    elif is_record(holder):
+    elif not isinstance(holder, _SEARCHED):
         children = fields_of(holder).items()
     else:
         children = holder.items() if isinstance(holder, dict) else enumerate(holder)
@@ -320,10 +340,18 @@ def _contents(name: str, holder: Any) -> list[tuple[str, Any]]:
     found = [
         (f"{prefix}{key}", child)
         for key, child in children
-        if isinstance(child, _SEARCHED) or is_record(child)
+        if isinstance(child, _SEARCHED) or is_record(child) or _is_users(type(child).__module__)
     ]
     if isinstance(holder, (set, frozenset)):
         if any(isinstance(child, Module) or is_parameter(child) for _, child in found):
             raise TypeError(f"{name} is a set, whose order changes from run to run. Use a list.")
         return []
     return found
+
+
+@functools.cache
+def _is_users(module: str) -> bool:
+    """A library's object, such as a logger or a progress bar, may lead to the whole program."""
+    package, file = module.partition(".")[0], getattr(sys.modules.get(module), "__file__", "")
+    is_installed = "site-packages" in str(file) or "dist-packages" in str(file)
+    return not (is_installed or package == "tinygrad_lite" or package in sys.stdlib_module_names)

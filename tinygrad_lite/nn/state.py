@@ -8,15 +8,20 @@ import numpy as np
 
 from tinygrad_lite.core import Array, Value, as_operand
 from tinygrad_lite.core.value import is_trainable
+from tinygrad_lite.nn.arguments import title
 
 
-def matched(owner: str, current: Mapping[str, Array], given: Any, strict: bool) -> dict[str, Array]:
-    """Private copies of `given`, in the dtypes of `current`. One error lists all that is amiss."""
+def as_state(owner: Any, given: Any) -> Mapping[str, Any]:
     if not isinstance(given, Mapping):
         raise TypeError(
-            f"{owner}.load_state_dict takes a dict from state_dict(), not {type(given).__name__}. "
-            "For a file, use tg.load(model, path)."
+            f"{title(owner)}.load_state_dict takes a dict from state_dict(), not "
+            f"{type(given).__name__}. For a file, use tg.load(model, path)."
         )
+    return given
+
+
+def matched(owner: Any, current: Mapping[str, Array], given: Any, strict: bool) -> dict[str, Array]:
+    """Private copies of `given`, in the dtypes of `current`. One error lists all that is amiss."""
     faults, loaded = [], {}
     missing = [name for name in current if name not in given] if strict else []
     if not all(is_frozen_value(current[name]) for name in missing):
@@ -34,8 +39,8 @@ def matched(owner: str, current: Mapping[str, Array], given: Any, strict: bool) 
         faults.append(_some(misshapen))
     if faults:
         raise ValueError(
-            f"The state does not fit this {owner}, so nothing was loaded: {'; '.join(faults)}. "
-            f"Build the {owner} as it was when the state was taken."
+            f"The state does not fit this {title(owner)}, so nothing was loaded: "
+            f"{'; '.join(faults)}. Build the {title(owner)} as it was when the state was taken."
         )
     warn_of_lacking(missing)
     return loaded

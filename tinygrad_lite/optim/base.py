@@ -1,6 +1,5 @@
 """What all optimisers share: finding the gradients, taking a step, and saving their state."""
 
-import re
 from collections.abc import Iterable, Mapping
 from types import SimpleNamespace
 from typing import Any
@@ -12,11 +11,10 @@ from tinygrad_lite.core.loans import settle
 from tinygrad_lite.core.value import write_all
 from tinygrad_lite.nn.arguments import float_type, real, title
 from tinygrad_lite.nn.module import is_parameter
-from tinygrad_lite.nn.state import is_frozen_value, matched, warn_of_lacking
+from tinygrad_lite.nn.state import as_state, is_frozen_value, matched, warn_of_lacking
 from tinygrad_lite.optim.joining import step_as_one
 from tinygrad_lite.spellings import refusing
 
-_STATE_KEY = re.compile(r"state\.(\d+)\.(.*)")
 # Under `jit`, a rate that the step computes is checked and converted on every call.
 _traced_rate = Primitive("lr", lambda rate, owner: real(owner, "lr", rate), (), impure=True)
 
@@ -25,14 +23,18 @@ _traced_rate = Primitive("lr", lambda rate, owner: real(owner, "lr", rate), (), 
 class Optimizer:
     """Subclasses give `initial_state` and `update`. Neither may write into an array."""
 
+    # Both serve to load what the first release saved, and its pickles lack them.
     _frozen_at: frozenset[int] = frozenset()  # the positions of plain Values that came frozen
+    _unsure_at: frozenset[int] = frozenset()  # those that depend on which of two listings counts
 
     def __init__(self, params: Iterable[Value], lr: float) -> None:
-        self.params = tuple(_leaves(title(self), params))
+        listed = _leaves(title(self), params)
+        self.params = tuple(dict.fromkeys(listed))  # listed twice, one would take two steps
         self._lr = real(self, "lr", lr)
         self.state = tuple(SimpleNamespace(**self.initial_state(p)) for p in self.params)
-        if frozen := [at for at, param in enumerate(self.params) if is_frozen_value(param)]:
-            self._frozen_at = frozenset(frozen)
+        self._frozen_at = frozenset(at for at, p in enumerate(self.params) if is_frozen_value(p))
+        by_last = list(dict.fromkeys(listed[::-1]))[::-1]
+        self._unsure_at = frozenset(at for at, p in enumerate(self.params) if p is not by_last[at])
 
     def initial_state(self, param: Value) -> dict[str, Array]:
         """What to remember about one parameter between steps: arrays and Python floats."""
@@ -103,7 +105,8 @@ class Optimizer:
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Copy `state` in, all of it or none."""
-        loaded = matched(title(self), self.state_dict(), self._renumbered(state), strict=True)
+        state = self._renumbered(as_state(self, state))
+        loaded = matched(self, self.state_dict(), state, strict=True)
         changes = []
         for key, (holder, name) in self._saved().items():
             kind = type(getattr(holder, name))
@@ -116,23 +119,19 @@ class Optimizer:
 
         Those were the frozen plain Values, and the ones in records, which now come last.
         """
-        found = (
-            [_STATE_KEY.fullmatch(str(key)) for key in state] if isinstance(state, Mapping) else []
-        )
-        count = len({match[1] for match in found if match})
+        count = len({str(key).split(".")[1] for key in state if str(key).startswith("state.")})
         kept = [at for at in range(len(self.params)) if at not in self._frozen_at]
         if not (0 < count == len(kept) or (may_end_early and 0 < count < len(kept))):
             return state
         warn_of_lacking([f"state.{at}" for at in kept[count:]])
-        old_position = {str(at): old for old, at in enumerate(kept[:count])}
-        given, filled = dict(state), {}
-        for key, own in self.state_dict().items():
-            match = _STATE_KEY.fullmatch(key)
-            if match and match[1] not in old_position:
-                filled[key] = own
-            elif match and (old := f"state.{old_position[match[1]]}.{match[2]}") in given:
-                filled[key] = given.pop(old)
-        return given | filled
+        moved = {
+            f"state.{old}.{name}": f"state.{at}.{name}"
+            for old, at in enumerate(kept[:count])
+            for name in vars(self.state[at])
+        }
+        own = self.state_dict()
+        lacking = {key: own[key] for key in own.keys() - moved.values() if key.startswith("state.")}
+        return lacking | {moved.get(key, key): array for key, array in state.items()}
 
     def __setstate__(self, attributes: dict[str, Any]) -> None:
         vars(self).update(attributes)
@@ -165,4 +164,4 @@ def _leaves(owner: str, params: Any) -> list[Value]:
                 "of it with nn.Parameter(x), and compute the loss from that."
             )
         float_type(f"{owner}, parameter {position}", leaf.dtype)
-    return list(dict.fromkeys(leaves))  # listed twice, a parameter would take two steps
+    return leaves

@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import uuid
+import warnings
 import zlib
 from pathlib import Path
 from typing import Any, TypeVar
@@ -21,6 +22,11 @@ Holder = TypeVar("Holder", bound=Module | Optimizer)
 VERSION_KEY, VERSION = "tinygrad_lite_format", "1"
 CHECKSUM_KEY = "tinygrad_lite_crc32"
 FROZEN_KEY = "tinygrad_lite_frozen"  # without it, a file may lack what the first release missed
+_LISTED_TWICE = (
+    "load: the optimiser was given a parameter twice, so the states at {} may have gone to the "
+    "wrong ones: parameters() now finds those in dataclasses, as it did not when this file was "
+    "saved. List each parameter once, in the order that it had then, and load again."
+)
 
 
 def save(model: Module | Optimizer, path: str | os.PathLike[str]) -> None:
@@ -78,6 +84,8 @@ def load(model: Holder, path: str | os.PathLike[str], *, strict: bool = True) ->
     try:
         if not isinstance(model, Module):
             model.load_state_dict(model._renumbered(state, may_end_early=is_early))
+            if is_early and model._unsure_at:
+                warnings.warn(_LISTED_TWICE.format(sorted(model._unsure_at)[:8]), stacklevel=2)
         elif is_partial and state.keys().isdisjoint(model._saved(state)):
             raise ValueError(f"it shares no name with this {type(model).__name__}")
         elif is_partial:
@@ -94,7 +102,7 @@ def load(model: Holder, path: str | os.PathLike[str], *, strict: bool = True) ->
 def _held_in_records(model: Module, state: dict[str, Any]) -> dict[str, Any]:
     """What `state` lacks because the first release did not look into dataclasses and namespaces."""
     saved = model._saved()
-    found = {item for _, item in members(model, records=False) if isinstance(item, Value)}
+    found = {item for _, item in members(model, opens=lambda _: False) if isinstance(item, Value)}
     found.update(saved[name] for name in state if name in saved)
     return {name: value.numpy() for name, value in saved.items() if value not in found}
 
