@@ -2,7 +2,7 @@
 
 import copy
 import itertools
-from collections.abc import ItemsView, Iterable, Iterator, KeysView, Mapping, ValuesView
+from collections.abc import Iterable, Iterator, Mapping, MutableMapping
 from typing import Any, Self
 
 import numpy as np
@@ -70,15 +70,13 @@ class ModuleList(_Numbered):
         return ModuleList(found) if isinstance(position, slice) else found
 
 
-class ModuleDict(Module):
+class ModuleDict(Module, MutableMapping[str, Any]):
     """Layers by name, which are its attributes too. A plain dict serves as well."""
+
+    __eq__, __hash__ = object.__eq__, object.__hash__  # as for any Module, and unlike a dict
 
     def __init__(self, modules: Mapping[str, Any] | Iterable[Any] | None = None) -> None:
         self.update(() if modules is None else modules)
-
-    def update(self, modules: Mapping[str, Any] | Iterable[Any]) -> None:
-        for key, layer in dict(modules).items():
-            self[key] = layer
 
     def __setitem__(self, key: str, layer: Any) -> None:
         if not isinstance(key, str) or "." in key or key in dir(type(self)):
@@ -88,29 +86,19 @@ class ModuleDict(Module):
             )
         setattr(self, key, _checked(self, key, layer))
 
-    def _layers(self) -> dict[str, Any]:
-        return {key: item for key, item in vars(self).items() if callable(item)}
-
     def __getitem__(self, key: str) -> Any:
+        if not callable(vars(self).get(key)):
+            raise KeyError(key)
         return vars(self)[key]
 
     def __delitem__(self, key: str) -> None:
         del vars(self)[key]
 
     def __len__(self) -> int:
-        return len(self._layers())
+        return sum(map(callable, vars(self).values()))
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._layers())
-
-    def keys(self) -> KeysView[str]:
-        return self._layers().keys()
-
-    def values(self) -> ValuesView[Any]:
-        return self._layers().values()
-
-    def items(self) -> ItemsView[str, Any]:
-        return self._layers().items()
+        return iter([key for key, item in vars(self).items() if callable(item)])
 
 
 class Sequential(_Numbered):
