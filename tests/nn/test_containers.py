@@ -29,6 +29,7 @@ def test_a_module_dict_changes_as_a_dict_does():
     del layers["gone"]
     assert dict(layers.items()) == {"z": c, "layers": b} and layers["z"] is layers.z
     assert (len(layers), "z" in layers, "training" in layers) == (2, True, False)
+    assert layers in {layers} and layers != nn.ModuleDict(layers)
     assert list(pickle.loads(pickle.dumps(layers)).state_dict()) == ["z.weight", "layers.weight"]
 
 

@@ -51,7 +51,8 @@ class _ClassLoss(Loss):
         if not isinstance(ignore_index, Integral):
             raise ValueError(f"{title(self)}: ignore_index is one label, not {ignore_index!r}")
         self.ignore_index = int(ignore_index)
-        self.weight, self.axis = self._weights("weight", weight), axis
+        self.weight: Value | None = self._weights("weight", weight)
+        self.axis: int | None = axis
 
     def _total(self, scores: Array, target: Array, axis: int, divisor: float | None) -> Any:
         """One loss for each sample or, with a `divisor`, their sum divided by it."""
@@ -88,9 +89,12 @@ class _ClassLoss(Loss):
     def _divisor(self, labels: Array) -> Array:
         """What the mean divides by, as in PyTorch: the weight of the labels that count."""
         kept = labels != self.ignore_index
-        if self.weight is None:
+        weight: Array = self.weight
+        if weight is None:
             return kept.sum()
-        return np.where(kept, self.weight[np.where(kept, labels, 0).astype(int)], 0).sum()
+        if not (weight.requires_grad or isinstance(labels, Operand)):
+            weight = unwrapped(weight)  # plain arrays are quicker
+        return (weight[np.where(kept, labels, 0).astype(int)] * kept).sum()
 
     def _class_axis(self, shape: tuple[int, ...], target_shape: tuple[int, ...]) -> int:
         axis = 1 if len(shape) > 1 else 0

@@ -153,8 +153,9 @@ class Module:
 
     def zero_grad(self) -> None:
         write = current().write
-        for parameter in self.parameters():
-            write(parameter.node, "grad", None)
+        for _, item in members(self):  # at every step, so without the search of plain objects
+            if is_parameter(item):
+                write(item.node, "grad", None)
 
     def train(self, mode: bool = True) -> Self:
         """Set the mode here, and call `train` of each child, which a subclass may override."""
@@ -259,7 +260,9 @@ def calls_of(node: Node) -> Iterator[Call]:
         yield Call(module, start, args, node)
 
 
-_SEARCHED = (Module, Value, list, tuple, dict, deque, set, frozenset)
+_CONTAINERS = (list, tuple, dict, deque, set, frozenset)
+_SEARCHED = (Module, Value, *_CONTAINERS)
+_DATA = {str, int, float, np.float32, np.float64, np.ndarray}
 
 
 def is_record(item: Any) -> bool:
@@ -332,8 +335,10 @@ def _contents(name: str, holder: Any) -> list[tuple[str, Any]]:
     """What `holder` holds that may lead to a parameter, by dotted name."""
     if isinstance(holder, Module):
         children = holder._children()
-    elif not isinstance(holder, _SEARCHED):
+    elif not isinstance(holder, _CONTAINERS):
         children = fields_of(holder).items()
+    elif _DATA.issuperset(map(type, holder.values() if isinstance(holder, dict) else holder)):
+        return []  # a vocabulary or a log may be long, and this looks through it in C
     else:
         children = holder.items() if isinstance(holder, dict) else enumerate(holder)
     prefix = f"{name}." if name else ""

@@ -84,7 +84,7 @@ def load(model: Holder, path: str | os.PathLike[str], *, strict: bool = True) ->
     try:
         if not isinstance(model, Module):
             model.load_state_dict(model._renumbered(state, may_end_early=is_early))
-            if is_early and model._unsure_at:
+            if is_early and model._unsure_at and vars(model.state[0]):
                 warnings.warn(_LISTED_TWICE.format(sorted(model._unsure_at)[:8]), stacklevel=2)
         elif is_partial and state.keys().isdisjoint(model._saved(state)):
             raise ValueError(f"it shares no name with this {type(model).__name__}")
