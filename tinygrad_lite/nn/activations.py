@@ -12,6 +12,8 @@ from tinygrad_lite.ops import activations
 
 
 class Identity(Module):
+    """Passes its input on unchanged."""
+
     def forward(self, x: Any) -> Value:
         return x
 
@@ -31,21 +33,29 @@ class BipolarStep(Step):
 
 
 class Sigmoid(Module):
+    """1 / (1 + e⁻ˣ)."""
+
     def forward(self, x: Any) -> Value:
         return activations.sigmoid(x)
 
 
 class Tanh(Module):
+    """The hyperbolic tangent."""
+
     def forward(self, x: Any) -> Value:
         return x.tanh() if isinstance(x, Value) else np.tanh(floats(self, x))
 
 
 class ReLU(Module):
+    """max(x, 0)."""
+
     def forward(self, x: Any) -> Value:
         return activations.relu(x)
 
 
 class LeakyReLU(Module):
+    """x where it is positive, otherwise `negative_slope * x`."""
+
     def __init__(self, negative_slope: float = 0.01) -> None:
         self.negative_slope = real(self, "negative_slope", negative_slope, -math.inf)
 
@@ -75,11 +85,15 @@ class PReLU(Module):
 
 
 class SiLU(Module):
+    """x · sigmoid(x)."""
+
     def forward(self, x: Any) -> Value:
         return activations.silu(x)
 
 
 class GELU(Module):
+    """x · Φ(x), with Φ the normal distribution function."""
+
     def __init__(self, approximate: str = "none") -> None:
         self.approximate = approximate
 
@@ -105,11 +119,15 @@ class _AlongAxis(Module):
 
 
 class Softmax(_AlongAxis):
+    """Probabilities along `axis`."""
+
     def forward(self, x: Any) -> Value:
         return activations.softmax(x, self.axis)
 
 
 class LogSoftmax(_AlongAxis):
+    """The logs of the probabilities along `axis`."""
+
     def forward(self, x: Any) -> Value:
         return activations.log_softmax(x, self.axis)
 
