@@ -212,6 +212,25 @@ def test_definitions_come_in_many_forms_and_in_any_order(text, name, value):
 
 
 @pytest.mark.parametrize(
+    ("text", "value"),
+    [
+        ("v = [1.,\n2.]", [1, 2]),
+        ("v = [1.,\n2., 3.]", [1, 2, 3]),
+        ("1. v = [[1, 2],\n2. [3, 4]\n3. ]", [[1, 2], [3, 4]]),
+        ("1. x = 1,\n2. v = [x, 2]", [1, 2]),
+    ],
+)
+def test_an_element_that_begins_a_line_is_not_taken_for_its_number(text, value):
+    assert formulas(f"{text}\ny = sum(v)")["v"].tolist() == value
+
+
+@pytest.mark.parametrize("rest", ["2.\n]", "2. ]", "2. - 3]", "2.e1]"])
+def test_what_may_be_an_element_or_the_number_of_a_line_is_refused(rest):
+    with pytest.raises(FormulaError, match=r"line 2: 2\. could mean the number of the line"):
+        formulas(f"v = [1,\n{rest}\ny = 2v")
+
+
+@pytest.mark.parametrize(
     "title",
     ["XOR", "Homework 3", "A small network", "Gradient of x", "Sigmoid", "反向传播", "2024-03-01"],
 )

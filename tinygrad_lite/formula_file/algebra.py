@@ -28,7 +28,7 @@ ELEMENTWISE: dict[str, Any] = {
 OF_ALL: dict[str, Any] = {"sum": np.sum, "mean": np.mean, "max": np.max, "min": np.min}
 OF_A_VECTOR: dict[str, Any] = {"softmax": tg.softmax, "norm": np.linalg.norm}
 FUNCTIONS = [*ELEMENTWISE, *OF_ALL, *OF_A_VECTOR, "dot", "outer"]
-SIGNS: dict[str, Any] = {"+": np.add, "-": np.subtract, "/": np.divide, "^": np.power}
+SIGNS: dict[str, Any] = {"+": np.add, "-": np.subtract, "/": np.divide}
 
 
 class Form(NamedTuple):
@@ -43,7 +43,6 @@ class Term(NamedTuple):
     value: Any  # a Value, or plain numbers if no name is involved
     form: Form
     typed: str
-    slot: int  # of the value, in the program that computes it again
 
     @property
     def ndim(self) -> int:
@@ -55,38 +54,57 @@ class Term(NamedTuple):
 
 
 Operation = tuple[Callable[..., Any], Form]
+# Each `for_` function is a Rule. It gets a sign or a name, the operands, and all of that as typed.
+Rule = Callable[[str, list[Term], str], Operation]
 
 
 def same(x: Any) -> Any:
     return x
 
 
+def for_number(number: str, terms: list[Term], typed: str) -> Operation:
+    return lambda: CONSTANTS.get(number) or np.float64(float(number)), Form()
+
+
 def for_sign(sign: str, terms: list[Term], typed: str) -> Operation:
     """The sign between two factors that stand side by side is a space."""
-    if len(terms) == 1:
-        return _elementwise(np.negative, terms)
-    a, b = terms
-    if sign == "^":
-        return _power(a, b, typed)
     if sign in "+-":
-        return _elementwise(SIGNS[sign], terms)
+        return _elementwise(SIGNS[sign] if terms[1:] else np.negative, terms)
+    a, b = terms
     if sign == "/" and a.ndim and b.is_square:
         raise two_readings(typed, f"{a.typed} ⊙ (1/{b.typed})", "a product with an inverse")
     if sign == "*" and a.ndim and b.ndim:
         raise two_readings(typed, f"{a.typed} · {b.typed}", f"{a.typed} ⊙ {b.typed}")
 
-    if not (a.ndim and b.ndim):
+    if sign in "⊙/" or not (a.ndim and b.ndim):
         function, form = _elementwise(SIGNS.get(sign, np.multiply), terms)
-        product = a.form.product
-    elif sign in "⊙/":
-        function, form = _elementwise(SIGNS.get(sign, np.multiply), terms)
-        product = "elementwise"
+        product = "elementwise" if a.ndim and b.ndim else a.form.product
     else:
         function, form = _matrix_product(sign, a, b, typed)
         product = "dot" if a.ndim == b.ndim == 1 and not a.form.is_row else "matrix"
     if b.ndim and a.form.product and (a.form.product != product or product == "dot"):
         raise two_readings(typed, f"({a.typed}) {sign} {b.typed}", "brackets round the last two")
     return function, form._replace(product="" if sign == " " else product)
+
+
+def for_bracketed_factor(sign: str, terms: list[Term], typed: str) -> Operation:
+    if terms[0].ndim:
+        a, b = (term.typed for term in terms)
+        raise two_readings(typed, f"{a} · {b}", f"an element, by whole numbers as in {a}[0]")
+    return for_sign(sign, terms, typed)
+
+
+def for_power(sign: str, terms: list[Term], typed: str) -> Operation:
+    base, exponent = terms
+    if base.value is E:
+        return _elementwise(lambda e, x: np.exp(x), terms)
+    if base.ndim and exponent.typed.strip("{}") in ("T", "ᵀ"):
+        name = base.typed
+        raise two_readings(f"as T is defined, {typed}", f"{name}.T", f"power({name}, T)")
+    if base.is_square:
+        each = f"power({base.typed}, n) of each element"
+        raise two_readings(typed, each, f"a matrix product such as {base.typed} · {base.typed}")
+    return _elementwise(np.power, terms)
 
 
 def for_function(name: str, terms: list[Term], typed: str) -> Operation:
@@ -130,7 +148,8 @@ def for_list(bracket: str, terms: list[Term], typed: str) -> Operation:
     return lambda *items: np.stack(items), Form(is_list=True)
 
 
-def for_transpose(term: Term, typed: str) -> Operation:
+def for_transpose(sign: str, terms: list[Term], typed: str) -> Operation:
+    (term,) = terms
     if not term.ndim:
         raise FormulaError(f"{typed}: {term.typed} is a single number, and T is not defined")
     if term.ndim == 2:
@@ -138,20 +157,20 @@ def for_transpose(term: Term, typed: str) -> Operation:
     return same, Form(not term.form.is_row, term.form.is_list)
 
 
-def for_index(index: str, term: Term, typed: str) -> Operation:
-    places, shape = tuple(map(int, index.split(","))), term.value.shape
-    if len(places) > len(shape) or any(
-        not -n <= at < n for at, n in zip(places, shape, strict=False)
-    ):
-        raise FormulaError(f"there is no {typed}: {described(term)}, and indices start at 0")
+def for_index(index: str, terms: list[Term], typed: str) -> Operation:
+    places, shape = tuple(map(int, index.split(","))), terms[0].value.shape
+    is_inside = all(-n <= at < n for at, n in zip(places, shape, strict=False))
+    if len(places) > len(shape) or not is_inside:
+        raise FormulaError(f"there is no {typed}: {described(terms[0])}, and indices start at 0")
     return operator.itemgetter(places if places[1:] else places[0]), Form()
 
 
-def for_bars(term: Term, typed: str) -> Operation:
-    if term.ndim:
+def for_bars(bar: str, terms: list[Term], typed: str) -> Operation:
+    term = terms[0]
+    if bar == "|" and term.ndim:
         whole = f"norm({term.typed})" if term.ndim == 1 else "a determinant"
         raise two_readings(typed, f"abs({term.typed})", whole)
-    return np.abs, Form()
+    return for_function("abs" if bar == "|" else "norm", terms, typed)
 
 
 def check_count(name: str, wanted: int, terms: list[Term]) -> None:
@@ -184,19 +203,6 @@ def _elementwise(function: Callable[..., Any], terms: list[Term]) -> Operation:
                 f"Write {term.typed}ᵀ for rows; for columns, transpose the matrix too"
             )
     return function, Form(largest.ndim == 1 and all(term.form.is_row for term in tensors))
-
-
-def _power(base: Term, exponent: Term, typed: str) -> Operation:
-    if base.value is E:
-        return _elementwise(lambda e, x: np.exp(x), [base, exponent])
-    if base.ndim and exponent.typed.strip("{}") in ("T", "ᵀ"):
-        raise two_readings(
-            f"as T is defined, {typed}", f"{base.typed}.T", f"power({base.typed}, T)"
-        )
-    if base.is_square:
-        each = f"power({base.typed}, n) of each element"
-        raise two_readings(typed, each, f"a matrix product such as {base.typed} · {base.typed}")
-    return _elementwise(np.power, [base, exponent])
 
 
 def _matrix_product(sign: str, a: Term, b: Term, typed: str) -> Operation:

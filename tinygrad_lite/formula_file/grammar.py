@@ -14,10 +14,9 @@ and the result is a flat list, so only nesting recurses.
 """
 
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import NamedTuple
 
+from tinygrad_lite.formula_file import algebra
 from tinygrad_lite.formula_file.tokens import (
     CLOSING,
     OPENING,
@@ -36,13 +35,12 @@ SUMS = ("sum", "mean")  # on paper, they take in the whole of the term after the
 
 
 class Step(NamedTuple):
-    """Take `arity` operands off a stack and put one on. `start` and `end` index the typed text."""
+    """Take `arity` operands off a stack and put one on."""
 
-    action: str
+    rule: algebra.Rule | None  # None for one of the file's own names, or a call of one
     detail: str
     arity: int
-    start: int
-    end: int
+    span: slice  # of the typed text
 
 
 def steps_of(tokens: list[Token], typed: str) -> list[Step]:
@@ -58,7 +56,7 @@ class Parser:
         self.tokens, self.typed, self.kinds = tokens, typed, kinds_of(tokens) + END
         self.at = 0
         self.steps: list[Step] = []
-        self.inside: list[str] = []  # what is open: a bracket, a bar or a function
+        self.inside = [""]  # for each level of nesting, the innermost bracket or bar that is open
         self.doubtful_bars: tuple[int, int] | None = None  # a pair whose second could also open
 
     def sum(self) -> None:
@@ -67,7 +65,7 @@ class Parser:
         while self.kind in "+-":
             sign = self.take().kind
             self.term()
-            self.emit("operator", sign, 2, first)
+            self.emit(algebra.for_sign, sign, 2, first)
 
     def term(self) -> None:
         first = self.at
@@ -77,7 +75,7 @@ class Parser:
             second = self.product()
             if sign == "/" and second < self.at:
                 raise self.ambiguous(first, divisor, second)
-            self.emit("operator", sign, 2, first)
+            self.emit(algebra.for_sign, sign, 2, first)
 
     def product(self) -> int:
         """Returns where the first factor ends."""
@@ -86,9 +84,9 @@ class Parser:
         second = self.at
         while self.is_at_operand():
             self.check_factor(first)
-            action = "beside a bracket" if self.kind == "[" else "operator"
+            rule = algebra.for_bracketed_factor if self.kind == "[" else algebra.for_sign
             self.power()
-            self.emit(action, " ", 2, first)
+            self.emit(rule, " ", 2, first)
         self.negate(negations, start)
         return second
 
@@ -104,7 +102,7 @@ class Parser:
             self.postfix()
         for base, exponent, negations in reversed(raised):
             self.negate(negations, exponent)
-            self.emit("operator", "^", 2, base)
+            self.emit(algebra.for_power, "^", 2, base)
         if raised and self.is_at_operand():
             exponent, after = raised[-1][1], self.at
             is_set_off = self.is_spaced(after) and self.kinds[exponent] not in "+-"
@@ -115,42 +113,37 @@ class Parser:
     def postfix(self) -> None:
         first = self.at
         self.primary()
-        while True:
-            if found := self.ahead(r"t|\^⊤|\^\{⊤\}"):
-                self.at = found.end()
-                self.emit("transpose", "", 1, first)
-            elif self.kinds[first] not in "id" and (found := self.ahead(r"\[-?i(,-?i)*\]")):
-                if self.is_spaced(self.at):
-                    return  # the product decides
-                index = "".join(token.text for token in self.tokens[self.at + 1 : found.end() - 1])
-                self.at = found.end()
-                self.emit("index", index, 1, first)
-            else:
-                return
+        while found := self.ahead(r"t|\^⊤|\^\{⊤\}|\[(-?i(?:,-?i)*)\]"):
+            if found[1] and (self.kinds[first] in "id" or self.is_spaced(self.at)):
+                return  # no index, so the product decides
+            index = "".join(token.text for token in self.tokens[self.at + 1 : found.end() - 1])
+            self.at = found.end()
+            self.emit(algebra.for_index if found[1] else algebra.for_transpose, index, 1, first)
 
     def primary(self) -> None:
         first, kind = self.at, self.kind
-        if kind in "id":
-            self.emit("number", self.take().text, 0, first)
-        elif kind == "c":
-            self.emit("constant", self.take().text, 0, first)
+        if len(self.inside) > DEEPEST_NESTING + 1:
+            raise FormulaError(f"brackets nest at most {DEEPEST_NESTING} deep; name the parts")
+        if kind in "idc":
+            self.emit(algebra.for_number, self.take().text, 0, first)
         elif kind == "n" or (kind == "g" and self.kinds[first + 1] not in OPENING):
-            self.emit("name", self.take().text, 0, first)
+            self.emit(None, self.take().text, 0, first)
         elif kind in "fg":
             self.call()
         elif kind in OPENING:
-            self.emit("list", kind, self.list(is_round=kind != "["), first)
+            self.emit(algebra.for_list, kind, self.list(may_be_tight=kind == "["), first)
         elif kind in BARS:
-            self.bars()
+            self.emit(algebra.for_bars, kind, self.list(closing=kind), first)
+            if self.kind in OPERAND + BARS or (self.kind in "+-" and not self.is_spaced(self.at)):
+                self.doubtful_bars = self.doubtful_bars or (first, self.at - 1)
         elif kind == "F":
             self.take()
             for _ in range(2):
-                part = self.at
-                if self.kind != "{" or self.list() != 1:
+                if self.kind != "{":
                     raise FormulaError(r"a fraction is written \frac{a}{b}")
-                self.emit("list", "{", 1, part)
-            self.emit("operator", "/", 2, first)
-            self.emit("list", "{", 1, first)
+                self.primary()
+            self.emit(algebra.for_sign, "/", 2, first)
+            self.emit(algebra.for_list, "{", 1, first)
         else:
             raise self.unexpected()
 
@@ -166,50 +159,45 @@ class Parser:
 
         argument, count = self.at, 1
         if self.kind in OPENING:
-            count = self.list()
+            count = self.list(may_be_tight=True)
         elif self.kind in OPERAND + BARS and function.text not in SUMS:
-            with self.nested("f"):
-                self.power()
+            self.inside.append(self.inside[-1])
+            self.power()
+            self.inside.pop()
         else:
             raise FormulaError(f"a function needs brackets: {name}(x), or {name}(x)^2")
         self.check_argument(first, argument)
 
-        self.emit("function" if function.kind == "f" else "call", function.text, count, first)
+        rule = algebra.for_function if function.kind == "f" else None
+        self.emit(rule, function.text, count, first)
         if exponent is not None:
-            self.emit("number", self.tokens[exponent].text, 0, first)
-            self.emit("operator", "^", 2, first)
+            self.emit(algebra.for_number, self.tokens[exponent].text, 0, first)
+            self.emit(algebra.for_power, "^", 2, first)
 
-    def list(self, is_round: bool = False) -> int:
+    def list(self, closing: str = CLOSING, may_be_tight: bool = False) -> int:
         """Returns the number of items. Any bracket closes any other."""
         first, commas = self.at, []
-        with self.nested(self.take().kind):
-            self.sum()
-            while self.kind == ",":
-                self.take()
-                if self.kind not in CLOSING:
-                    commas.append(self.at - 1)
-                    self.sum()
-            self.close(CLOSING)
+        self.inside.append(self.take().kind)
+        self.sum()
+        while self.kind == ",":
+            self.take()
+            if self.kind not in CLOSING:
+                commas.append(self.at - 1)
+                self.sum()
+        if self.kind == END:
+            raise FormulaError("a bracket or a bar is opened and never closed")
+        if self.kind not in closing:
+            raise self.unexpected()
+        self.take()
+        self.inside.pop()
         # [1,2] is a vector, but (x - 0,5) and [0,5, 1,5] may hold decimal commas.
-        tight = [
-            at
-            for at in commas
-            if self.kinds.startswith("i,i", at - 1) and not self.is_spaced(at + 1)
-        ]
-        if tight and (is_round or any(self.is_spaced(at + 1) for at in commas)):
-            whole, part = self.tokens[tight[0] - 1].text, self.tokens[tight[0] + 1].text
-            typed = f"in {self.text(first)}, {whole},{part}"
-            raise two_readings(typed, f"{whole}.{part}", f"{whole}, {part}")
+        tight = [at for at in commas if not self.is_spaced(at + 1)]
+        for at in () if may_be_tight and tight == commas else tight:
+            if self.kinds.startswith("i,i", at - 1):
+                whole, part = self.tokens[at - 1].text, self.tokens[at + 1].text
+                typed = f"in {self.text(first)}, {whole},{part}"
+                raise two_readings(typed, f"{whole}.{part}", f"{whole}, {part}")
         return len(commas) + 1
-
-    def bars(self) -> None:
-        first, bar = self.at, self.take().kind
-        with self.nested(bar):
-            self.sum()
-            self.close(bar)
-        if self.kind in OPERAND + BARS or (self.kind in "+-" and not self.is_spaced(self.at)):
-            self.doubtful_bars = self.doubtful_bars or (first, self.at - 1)
-        self.emit("bars" if bar == "|" else "function", "norm", 1, first)
 
     def check_factor(self, first: int) -> None:
         """Refuse a factor with no sign before it, if it could be something else."""
@@ -260,7 +248,7 @@ class Parser:
 
     def negate(self, times: int, first: int) -> None:
         for _ in range(times):
-            self.emit("operator", "-", 1, first)
+            self.emit(algebra.for_sign, "-", 1, first)
 
     @property
     def kind(self) -> str:
@@ -270,36 +258,20 @@ class Parser:
         self.at += 1
         return self.tokens[self.at - 1]
 
-    def close(self, kinds: str) -> None:
-        if self.kind == END:
-            raise FormulaError("a bracket or a bar is opened and never closed")
-        if self.kind not in kinds:
-            raise self.unexpected()
-        self.take()
-
     def ahead(self, pattern: str) -> re.Match[str] | None:
         return re.compile(pattern).match(self.kinds, self.at)
 
     def is_at_operand(self) -> bool:
         """After an operand, a bar closes the one that is open, if there is one."""
-        opened = next((kind for kind in reversed(self.inside) if kind != "f"), "")
-        return self.kind in OPERAND or (self.kind in BARS and self.kind != opened)
+        return self.kind in OPERAND or (self.kind in BARS and self.kind != self.inside[-1])
 
     def is_spaced(self, at: int) -> bool:
         gap = self.typed[self.tokens[at - 1].end : self.tokens[at].start]
         return bool(re.search(r"\s|\\[,;:]", gap))
 
-    @contextmanager
-    def nested(self, kind: str) -> Iterator[None]:
-        self.inside.append(kind)
-        if len(self.inside) > DEEPEST_NESTING:
-            raise FormulaError(f"brackets nest at most {DEEPEST_NESTING} deep; name the parts")
-        yield
-        self.inside.pop()
-
-    def emit(self, action: str, detail: str, arity: int, first: int) -> None:
-        start, end = self.tokens[first].start, self.tokens[self.at - 1].end
-        self.steps.append(Step(action, detail, arity, start, end))
+    def emit(self, rule: algebra.Rule | None, detail: str, arity: int, first: int) -> None:
+        span = slice(self.tokens[first].start, self.tokens[self.at - 1].end)
+        self.steps.append(Step(rule, detail, arity, span))
 
     def text(self, first: int, end: int | None = None) -> str:
         """What was typed for the tokens from `first` up to `end`, or up to here."""
@@ -321,7 +293,7 @@ class Parser:
                 f"{typed!r} has no meaning in a formula: the signs are + - * / ^ ( ), and # "
                 "starts a comment"
             )
-        if self.kind in CLOSING and not self.inside:
+        if self.kind in CLOSING and not self.inside[-1]:
             return FormulaError(f"the bracket {typed} is closed but was never opened")
         if self.kind == ";":
             return FormulaError(f"{typed} is out of place. A matrix is written [[1, 2], [3, 4]]")

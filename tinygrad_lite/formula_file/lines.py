@@ -5,7 +5,6 @@ import re
 import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from tinygrad_lite.formula_file.names import Scope, key, layered
@@ -20,7 +19,7 @@ from tinygrad_lite.formula_file.tokens import (
 )
 
 LONGEST_LINE = 1000
-LIST_NUMBER = re.compile(r"\d+[.)、．）](?!\d)")
+LIST_NUMBER = re.compile(r"\d+[.)、．）](?![\d,\]])")
 REMARK = re.compile(r"[%％]|//")
 
 
@@ -30,24 +29,22 @@ class Line(NamedTuple):
     remark: str  # a comment after % or //, which are also signs of arithmetic
     tokens: list[Token]
 
+    @contextmanager
+    def blamed(self) -> Iterator[None]:
+        """Give an error this line."""
+        try:
+            yield
+        except FormulaError as error:
+            cause, shown = _printable(str(error)), _printable((self.typed + self.remark)[:100])
+            raise FormulaError(f"line {self.number}: {cause}.\n    {shown}") from None
 
-@dataclass(eq=False)
-class Definition:
+
+class Definition(NamedTuple):
     line: Line
     name: str
     parameters: list[str]  # their keys
     is_const: bool
     tokens: list[Token]
-
-
-@contextmanager
-def at_line(number: int, typed: str) -> Iterator[None]:
-    """Give an error its line."""
-    try:
-        yield
-    except FormulaError as error:
-        cause, shown = _printable(str(error)), _printable(typed[:100])
-        raise FormulaError(f"line {number}: {cause}.\n    {shown}") from None
 
 
 def definitions_in(text: str) -> tuple[dict[str, Definition], Scope]:
@@ -58,83 +55,86 @@ def definitions_in(text: str) -> tuple[dict[str, Definition], Scope]:
     if not lines:
         raise FormulaError("there are no formulas. Write one a line: x = 2, then y = x^2.")
     definitions: dict[str, Definition] = {}
-    for line in _joined(iter(lines)):
-        with at_line(line.number, line.typed + line.remark):
+    for line in _joined(lines):
+        with line.blamed():
             for new in _definitions_on(line):
-                earlier = definitions.setdefault(key(new.name), new)
-                if earlier is not new:
-                    raise FormulaError(
-                        f"{new.name} is already defined on line {earlier.line.number}; "
-                        "use a new name"
-                    )
+                if (earlier := definitions.setdefault(key(new.name), new)) is not new:
+                    where = f"on line {earlier.line.number}"
+                    raise FormulaError(f"{new.name} is already defined {where}; use a new name")
     scope = Scope({name: "g" if x.parameters else "n" for name, x in definitions.items()})
     used = {key(token.text) for line in lines for token in line.tokens if token.kind == "n"}
     for line in titles:
-        with at_line(line.number, line.typed + line.remark):
+        with line.blamed():
             _check_title(line, _with_prose(line.tokens, scope, used))
     for line in (line for line in lines if line.remark):
-        with at_line(line.number, line.typed + line.remark):
+        with line.blamed():
             remark = tokens_of(REMARK.sub("", line.remark[:100]))
             _check_remark(line, _with_prose(remark, scope, used))
     return definitions, scope
 
 
 def _lines(text: str) -> Iterator[Line]:
+    is_continued = False
     for number, whole in enumerate(text.splitlines(), 1):
         code = re.split("[#＃]", whole, maxsplit=1)[0].strip()
         typed = REMARK.split(code, maxsplit=1)[0]
-        with at_line(number, code):
+        marker = LIST_NUMBER.match(typed)
+        tokens = [token for token in tokens_of(typed) if not marker or token.start >= marker.end()]
+        line, kinds = Line(number, typed, code[len(typed) :], tokens), kinds_of(tokens)
+        with line.blamed():
             if "\ufffd" in typed or "\0" in typed:
                 raise FormulaError(
                     "the file is not UTF-8 text, nor in an encoding that was named. Save it as "
                     "UTF-8, or name its own, as in --encoding gbk or --encoding cp1252"
                 )
-            _check_length(typed)
-        tokens = tokens_of(typed)
-        if marker := LIST_NUMBER.match(typed):
-            tokens = [token for token in tokens if token.start >= marker.end()]
-        if kinds_of(tokens).strip(";"):
-            yield Line(number, typed, code[len(typed) :], tokens)
-
-
-def _joined(lines: Iterator[Line]) -> Iterator[Line]:
-    """A matrix may take several lines: inside brackets, a line goes on after a comma."""
-    line = next(lines, None)
-    while line:
-        following, kinds = next(lines, None), kinds_of(line.tokens)
-        is_open = sum(map(kinds.count, OPENING)) > sum(map(kinds.count, CLOSING))
-        if following and is_open and (kinds[-1] in ",[" or following.tokens[0].kind == "]"):
-            typed, shift = f"{line.typed} {following.typed}", len(line.typed) + 1
-            with at_line(line.number, typed):
-                _check_length(typed)
-            moved = [x._replace(start=x.start + shift, end=x.end + shift) for x in following.tokens]
-            line = Line(line.number, typed, following.remark, line.tokens + moved)
-        else:
+            if marker and is_continued and not re.match(r"[\[id]|.*=", kinds):
+                raise two_readings(marker[0], "the number of the line", "the next element")
+        if kinds.strip(";"):
+            is_continued = kinds[-1] in ",["
             yield line
-            line = following
+
+
+def _joined(lines: list[Line]) -> Iterator[Line]:
+    """A matrix may take several lines: inside brackets, a line goes on after a comma."""
+    whole, depth = lines[0], 0
+    for before, line in itertools.pairwise(lines):
+        depth += sum(map(_opens, before.tokens))
+        goes_on = before.tokens[-1].kind in ",[" or line.tokens[0].kind == "]"
+        if goes_on and depth > 0 and len(whole.typed) <= LONGEST_LINE:
+            shift = len(whole.typed) + 1
+            moved = [x._replace(start=x.start + shift, end=x.end + shift) for x in line.tokens]
+            typed = f"{whole.typed} {line.typed}"
+            whole = Line(whole.number, typed, line.remark, whole.tokens + moved)
+        else:
+            yield whole
+            whole, depth = line, 0
+    yield whole
 
 
 def _definitions_on(line: Line) -> Iterator[Definition]:
-    depth, start, is_after_const = 0, 0, False
-    for at, token in enumerate([*line.tokens, Token(";", "", 0, 0)]):
-        depth += (token.kind in OPENING) - (token.kind in CLOSING)
-        if at < len(line.tokens) and (depth or token.kind not in ",;"):
-            continue
-        if tokens := line.tokens[start:at]:
-            if start and line.tokens[start - 1].kind == "," and tokens[0].kind in "id":
-                raise FormulaError(
-                    "write numbers with a decimal point and no commas, as in 1234.5, and a "
-                    "vector in brackets, as in [1, 2]"
-                )
-            definition = _definition(line, tokens)
-            if is_after_const and not definition.is_const:
-                typed = line.typed[tokens[0].start : tokens[-1].end]
-                raise two_readings(
-                    f"after const, ‘, {typed}’", f"‘, const {typed}’", f"‘; {typed}’"
-                )
-            is_after_const = definition.is_const and token.kind == ","
-            yield definition
-        start = at + 1
+    if len(line.typed) > LONGEST_LINE:
+        raise FormulaError(f"a formula is at most {LONGEST_LINE:,} characters; name its parts")
+    depth = 0
+    parts: list[tuple[str, list[Token]]] = [(";", [])]  # each after the sign that sets it off
+    for token in line.tokens:
+        depth += _opens(token)
+        if token.kind in ",;" and not depth:
+            parts.append((token.kind, []))
+        else:
+            parts[-1][1].append(token)
+    is_after_const = False
+    for sign, tokens in (part for part in parts if part[1]):
+        if sign == "," and tokens[0].kind in "id":
+            raise FormulaError(
+                "write numbers with a decimal point and no commas, as in 1234.5, and a vector in "
+                "brackets, as in [1, 2]"
+            )
+        definition = _definition(line, tokens)
+        if sign == "," and is_after_const and not definition.is_const:
+            typed = line.typed[tokens[0].start : tokens[-1].end]
+            raise two_readings(f"after const, ‘, {typed}’", f"‘, const {typed}’", f"‘; {typed}’")
+        is_after_const = definition.is_const
+        yield definition
 
 
 def _definition(line: Line, tokens: list[Token]) -> Definition:
@@ -200,9 +200,8 @@ def _with_prose(tokens: list[Token], scope: Scope, used: set[str]) -> str:
     return kinds
 
 
-def _check_length(typed: str) -> None:
-    if len(typed) > LONGEST_LINE:
-        raise FormulaError(f"a formula is at most {LONGEST_LINE:,} characters; name its parts")
+def _opens(token: Token) -> int:
+    return (token.kind in OPENING) - (token.kind in CLOSING)
 
 
 def _printable(text: str) -> str:

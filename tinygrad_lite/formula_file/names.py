@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import difflib
+import itertools
 import re
 import unicodedata
 from collections import ChainMap
-from collections.abc import Iterable
 
 from tinygrad_lite.formula_file.algebra import CONSTANTS, FUNCTIONS
 from tinygrad_lite.formula_file.tokens import FormulaError, Token, kinds_of, two_readings
@@ -64,18 +64,19 @@ class Scope:
                     is_exponent = kinds.endswith(("^", "^{"), 0, at)
                     readings = self.readings(token.text) or self._transposing(token, is_exponent)
                 word = typed[token.start : token.end]
+                is_called = kinds.startswith("(", end)
                 if not readings:
-                    raise self.unknown(word, token.text, kinds.startswith("(", end))
+                    raise _no_function(word) if is_called else self.unknown(word, token.text)
                 if len(readings) > 1:
                     first, second = (" ".join(name for _, name in x) for x in readings[:2])
                     raise two_readings(word, first, second)
                 kind, name = readings[0][-1]
-                if kind == "n" and kinds.startswith("(", end) and _is_function(name):
+                if kind == "n" and is_called and _built_in(name) and name not in CONSTANTS:
                     raise FormulaError(
                         f"{name}(…) could mean the function, or {name}*(…) with the file's own "
                         f"{name}. Give a product its sign, or the value another name"
                     )
-                result += _placed(readings[0], token, word)
+                result += _placed(readings[0], token)
             else:
                 result.append(token)
             at = end
@@ -90,7 +91,7 @@ class Scope:
             found = [
                 [meaning, *tail]
                 for end in tails
-                for meaning in self.meanings(word[start:end] + mark * (end == len(word)))
+                for meaning in self._meanings(word[start:end] + mark * (end == len(word)))
                 for tail in tails[end]
                 if not (tail and meaning[0] == "f" and meaning[1][-1].isdigit())  # as in log2x
             ]
@@ -98,20 +99,17 @@ class Scope:
                 tails[start] = found[:2]
         return tails.get(0, [])
 
-    def meanings(self, word: str) -> list[Meaning]:
+    def _meanings(self, word: str) -> list[Meaning]:
         """w_1 is w₁ too, unless the file defines each."""
         if exact := self._exactly(word):
             return [exact]
         alike = self.alike.get(_without_underscores(key(word)), [])
         return [(self.kinds[name], name) for name in alike]
 
-    def unknown(self, typed: str, word: str, is_called: bool = False) -> FormulaError:
-        if is_called:
-            return _no_function(typed)
-        same = [name for name in self.kinds if name.lower() == key(word).lower()]
-        short = [name for name in self.kinds if len(name) <= LONGEST_PRODUCT]
-        close = same or difflib.get_close_matches(key(word), short, n=1)
-        hint = f"; the nearest name is {close[0]}" if close else ""
+    def unknown(self, typed: str, word: str) -> FormulaError:
+        names = {name.lower(): name for name in self.kinds if len(name) <= LONGEST_PRODUCT}
+        close = difflib.get_close_matches(key(word).lower(), names, n=1)
+        hint = f"; the nearest name is {names[close[0]]}" if close else ""
         return FormulaError(f"{typed} is not defined{hint}")
 
     def _exactly(self, word: str) -> Meaning | None:
@@ -132,10 +130,6 @@ def _built_in(word: str) -> Meaning | None:
     return ("f", name) if name and word != "Σ" else None
 
 
-def _is_function(word: str) -> bool:
-    return _built_in(word) is not None and key(word) not in CONSTANTS
-
-
 def _from_a_library(word: str) -> Meaning:
     """\\exp and np.exp are the built-in function, whatever the file defines."""
     if word.endswith((".max", ".min")):  # whose second argument is an axis
@@ -151,14 +145,12 @@ def _no_function(typed: str) -> FormulaError:
     return FormulaError(f"{typed} is not a function. These are: {', '.join(FUNCTIONS)}")
 
 
-def _placed(meanings: list[Meaning], token: Token, word: str) -> Iterable[Token]:
+def _placed(meanings: list[Meaning], token: Token) -> list[Token]:
     """A token for each name in a word. Each has its own place if the word is typed plainly."""
-    is_plain = len(meanings) > 1 and len(word) == sum(len(name) for _, name in meanings)
-    start = token.start
-    for kind, name in meanings:
-        end = start + len(name) if is_plain else token.end
-        yield Token(kind, name, start, end)
-        start = end if is_plain else start
+    ends = list(itertools.accumulate((len(name) for _, name in meanings), initial=token.start))
+    if ends[-1] != token.end:
+        return [Token(*meaning, token.start, token.end) for meaning in meanings]
+    return [Token(*meaning, ends[at], ends[at + 1]) for at, meaning in enumerate(meanings)]
 
 
 def _without_underscores(name: str) -> str:
