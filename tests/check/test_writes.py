@@ -32,3 +32,15 @@ def test_jit_sees_a_new_label():
     assert f(2.0) == 2
     w.label = "abc"
     assert f(2.0) == 6
+
+
+def test_a_value_that_was_written_to_and_indexed_is_refused_by_name_too():
+    x = tg.Value([1.0, 2.0])
+    v = x * 2
+    v[0] = x[1] * 3
+    out = v[0] * v[1] + v.sum()
+    for key in (v, "v"):
+        with pytest.raises(ValueError, match="written to and then indexed"):
+            tg.compare_gradients(out, {key: [5, 7]}, names={"v": v})
+    v = v.copy()
+    assert tg.compare_gradients(v[0] * v[1] + v.sum(), {"v": [5, 7]}, names={"v": v})

@@ -12,7 +12,7 @@ from tinygrad_lite.check.function import Element, epsilon_of, numbers_of
 from tinygrad_lite.check.report import difference, listed
 from tinygrad_lite.check.slips import mended_shape
 from tinygrad_lite.core import Array, Node, Value
-from tinygrad_lite.core.graph import backpropagate, topological_order
+from tinygrad_lite.core.graph import Totals, backpropagate, topological_order
 from tinygrad_lite.core.masks import MaskedPass
 from tinygrad_lite.core.value import seed_for
 from tinygrad_lite.nn.module import Module
@@ -76,30 +76,32 @@ def compare_gradients(
     decimals  for work on paper, the number of decimals that each number was rounded to
     """
     seed = seed_for(output, grad, "compare_gradients")
-    for key in by_hand if isinstance(by_hand, dict) else ():
-        require_unchanged(key, output, "compare_gradients")
     order = topological_order(output.node)
-    named = names.named_parameters() if isinstance(names, Module) else (names or {}).items()
-    given = {name: value.node for name, value in named if isinstance(value, Value)}
-    labels = {node: node.name or name for name, node in given.items()}
-    claims = _claims(by_hand, set(order), given, labels)
+    claims, labels = _claims(output, set(order), by_hand, names)
 
-    right = _backward(order, seed, lambda node, total: total)
+    def backward(passed_on: Callable[..., Array], operands: Any = None) -> Totals:
+        """What arrives at each node, when each hands on `passed_on(node, what arrived)`."""
+        send = MaskedPass(operands)
+        return backpropagate(order, seed, lambda x, g, *rest: send(x, passed_on(x, g), *rest))
+
+    right = backward(lambda node, total: total)
     # Jiggling every gradient shows how much rounding each is open to, cancellation included.
     epsilon = max(map(epsilon_of, [*claims.values(), *right.values()]))
     jiggle = functools.partial(np.random.default_rng(0).normal, 1, epsilon**0.75)
-    jiggled = [_backward(order, seed, lambda node, g: g * jiggle(g.shape)) for _ in range(3)]
+    jiggled = [backward(lambda node, g: g * jiggle(g.shape)) for _ in range(3)]
     # Going on from each claim shows what the next should be, were its own step done right.
     usable = {
-        node: claim.reshape(node.out.shape) for node, claim in claims.items() if _fits(claim, node)
+        node: claim.reshape(node.out.shape)
+        for node, claim in claims.items()
+        if np.squeeze(claim).shape == np.squeeze(node.out).shape
     }
-    carried = _backward(order, seed, usable.get)
+    carried = backward(usable.get)
 
     # On paper, the forward pass is rounded too.
     half_unit, on_paper = 0.0, []
     if decimals is not None:
         half_unit, rounded = 0.5 * 10.0**-decimals, functools.partial(_rounded, decimals)
-        on_paper = [carried, _backward(order, seed, usable.get, rounded)]
+        on_paper = [carried, backward(usable.get, rounded)]
 
     def gaps(node: Node, claim: Array, expected: list[Array]) -> Array:
         """How far a claim lies outside the span of what is expected, rounding aside."""
@@ -156,51 +158,39 @@ def compare_gradients(
 
 
 def _claims(
-    by_hand: Any, graph: set[Node], given: dict[str, Node], labels: dict[Node, str]
-) -> dict[Node, Array]:
+    output: Value, graph: set[Node], by_hand: Any, names: Any
+) -> tuple[Totals, dict[Node, str]]:
+    """The gradient claimed for each Node, and what to call those that have a name."""
     if not (isinstance(by_hand, Mapping) and by_hand):
         raise TypeError("compare_gradients takes a dict from Values to gradients: {w: dw, b: db}")
-    called: dict[str, Node | None] = {}
-    for node in graph:
-        if node.name:
-            called[node.name] = None if node.name in called else node  # a shared name is no key
-    called.update(given)
+    named = names.named_parameters() if isinstance(names, Module) else (names or {}).items()
+    given = {name: value for name, value in named if isinstance(value, Value)}
+    labels = {value.node: value.name or name for name, value in given.items()}
+    called: dict[Any, Node | None] = {}
+    for node in (node for node in graph if node.name):
+        called[node.name] = None if node.name in called else node  # a shared name is no key
     claims = {}
     for number, (key, claim) in enumerate(by_hand.items(), 1):
-        value = key.node if isinstance(key, Value) else called.get(key)
-        if value is None:
+        value = given.get(key, key)
+        require_unchanged(value, output, "compare_gradients")
+        found = value.node if isinstance(value, Value) else called.get(key)
+        if found is None:
             raise TypeError(
                 f"compare_gradients: each key is a Value, or the name of just one, not {key!r}. "
                 "For the names of variables, pass names=locals()."
             )
-        name = labels.setdefault(value, value.name or f"entry {number}")
-        if value not in graph:
+        name = labels.setdefault(found, found.name or f"entry {number}")
+        if found not in graph:
             raise ValueError(
                 f"compare_gradients: the output was not computed from {name}, or {name} is not "
                 "tracked. Use the Values of the same forward pass."
             )
-        claims[value] = numbers_of(claim, f"compare_gradients: the gradient of {name}")
-        if claims[value].dtype.kind != "f":
-            claims[value] = claims[value].astype(float)
-    return claims
-
-
-def _fits(claim: Array, node: Node) -> bool:
-    """Would the claim do, but for axes of length 1?"""
-    return bool(np.squeeze(claim).shape == np.squeeze(node.out).shape)
+        claim = numbers_of(claim, f"compare_gradients: the gradient of {name}")
+        claims[found] = claim if claim.dtype.kind == "f" else claim.astype(float)
+    return claims, labels
 
 
 def _rounded(decimals: int, node: Node) -> tuple[Array, ...]:
     """The result and inputs of `node` as written down. Leaves and constants were given."""
     pairs = zip((node, *node.inputs), (node.out, *node.args), strict=False)
     return tuple(np.round(x, decimals) if source and source.inputs else x for source, x in pairs)
-
-
-def _backward(
-    order: list[Node], seed: Array, passed_on: Callable[[Node, Array], Array], operands: Any = None
-) -> dict[Node, Array]:
-    """What arrives at each node, when each hands on `passed_on(node, what arrived)`."""
-    masked = MaskedPass(operands)
-    return backpropagate(
-        order, seed, lambda node, grad, *rest: masked(node, passed_on(node, grad), *rest)
-    )

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tinygrad_lite.check.slips import mended_shape
 from tinygrad_lite.core import (
     Array,
     Node,
@@ -21,7 +22,7 @@ from tinygrad_lite.core import (
     private_copy,
     unwrapped,
 )
-from tinygrad_lite.core.graph import quick_pass, topological_order
+from tinygrad_lite.core.graph import Totals, quick_pass, topological_order
 from tinygrad_lite.core.masks import masked_pass
 from tinygrad_lite.journal import Journal
 from tinygrad_lite.nn.module import Module
@@ -35,7 +36,7 @@ class Element(NamedTuple):
     """One number of one input."""
 
     name: str
-    at: tuple[int, ...]
+    at: tuple[int, ...] | None  # None stands for many of them
 
     @staticmethod
     def of(name: str, position: Any, shape: tuple[int, ...]) -> Element:
@@ -45,12 +46,12 @@ class Element(NamedTuple):
         return f"{self.name}[{', '.join(map(str, self.at))}]" if self.at else self.name
 
 
-@dataclass
+@dataclass(eq=False)
 class Input:
     name: str
     leaf: Value  # the function reads this leaf, and each evaluation lends it other numbers
-    by_hand: Any = None
-    epsilon: float = 0.0  # of the caller's float type, in which `by_hand` was worked out
+    by_hand: Array = None
+    rounding: float = 0.0  # what `by_hand` may owe to the float type that it was worked out in
 
 
 class Tested:
@@ -60,50 +61,51 @@ class Tested:
         self, f: Callable[..., Any], inputs: list[Input], args: Sequence[Any] = ()
     ) -> None:
         self.f, self.inputs, self.args = f, inputs, args
-        self.point = np.concatenate([numbers_of(item.leaf).ravel() for item in inputs], dtype=float)
+        self.point = np.concatenate([unwrapped(x.leaf) for x in inputs], axis=None, dtype=float)
         self.movable = abs(self.point) < np.finfo(float).max / 4  # a step would not overflow
-        self.ends = np.cumsum([item.leaf.size for item in inputs])
-        self.spans = [
-            slice(end - item.leaf.size, end) for item, end in zip(inputs, self.ends, strict=True)
-        ]
+        self.starts = np.cumsum([0, *(item.leaf.size for item in inputs)])
+        self.spans = dict(zip(inputs, map(slice, self.starts, self.starts[1:]), strict=False))
         self.work = 0.0  # the cost of one evaluation
 
-    def call(self) -> Array:
-        """An Input among the arguments stands for its plain numbers."""
-        args = (unwrapped(arg.leaf) if isinstance(arg, Input) else arg for arg in self.args)
+    def call(self, on_values: bool = False) -> Array:
+        """An Input among the arguments stands for its plain numbers, unless Values are wanted."""
+        args = list(self.args)
+        for at, arg in enumerate(args):
+            if isinstance(arg, Input):
+                args[at] = arg.leaf if on_values else unwrapped(arg.leaf)
         return joined(self.f(*map(private_copy, args)))
 
     @contextmanager
-    def at(self, point: Array) -> Iterator[Any]:
-        """The function's output, with the inputs set to `point` for the length of the block."""
+    def at(self, point: Array) -> Iterator[None]:
+        """Set the inputs to `point` for the length of the block."""
         with Sandbox() as sandbox, np.errstate(all="ignore"):
-            sandbox.recording = True
+            sandbox.recording, sandbox.since = True, sandbox.start
             try:
-                for item, span in zip(self.inputs, self.spans, strict=True):
+                for item, span in self.spans.items():
                     unwrapped(item.leaf)  # which the sandbox notes
                     sandbox.write(item.leaf.node, "out", point[span].reshape(item.leaf.shape)[()])
-                output = self.call()
+                yield
                 self.work = sandbox.work
-                yield output
             finally:
                 sandbox.undo()
 
     def values(self, point: Array) -> Array:
-        with self.at(point) as output:
-            return np.array(numbers_of(output))  # a copy: the function may reuse its buffer
+        with self.at(point):
+            return np.array(unwrapped(self.call()))  # a copy: the function may reuse its buffer
 
     def backward(self, point: Array, weights: Array) -> tuple[Array, list[str]]:
-        """The engine's gradient for each row of `weights`, and the inputs it never reached."""
-        claimed = np.zeros((len(weights), point.size))
-        with self.at(point) as output:
-            if not is_tracked(output):
-                return claimed, [item.name for item in self.inputs]
-            order = topological_order(output.node)
-            for row, seed in zip(claimed, weights, strict=True):
-                seed = seed.reshape(output.shape)[()]
-                totals = quick_pass(order, seed) or masked_pass(order, seed)
-                for item, span in zip(self.inputs, self.spans, strict=True):
-                    row[span] = np.ravel(totals.get(item.leaf.node, 0))
+        """The gradient claimed for each row of `weights`, and the inputs that were not reached."""
+        if self.inputs[0].by_hand is not None:
+            given = [mended_shape(item.by_hand, item.leaf.shape)[0] for item in self.inputs]
+            return np.concatenate(given, axis=None, dtype=float)[None], []
+        claimed, totals = np.zeros((len(weights), point.size)), Totals()
+        with self.at(point):
+            if is_tracked(output := self.call()):
+                order = topological_order(output.node)
+                for row, seed in zip(claimed, weights.reshape(-1, *output.shape), strict=True):
+                    totals = quick_pass(order, seed) or masked_pass(order, seed)
+                    for item, span in self.spans.items():
+                        row[span] = np.ravel(totals.get(item.leaf.node, 0))
         return claimed, [item.name for item in self.inputs if item.leaf.node not in totals]
 
     def derivative(self, weights: Array) -> Tested:
@@ -116,21 +118,16 @@ class Tested:
 
         return Tested(backward_pass, [*self.inputs, Input("the incoming grad", seed)])
 
-    def on_values(self) -> Tested:
-        """The same function, given Values where it was given plain numbers."""
-        args = [arg.leaf if isinstance(arg, Input) else arg for arg in self.args]
-        return Tested(self.f, self.inputs, args)
-
-    def owner(self, position: int) -> int:
-        """Which input holds this position of `point`."""
-        return int(np.searchsorted(self.ends, position, side="right"))
+    def owner(self, position: Array) -> Array:
+        """Which input holds this position of `point`, or each of these."""
+        return self.starts.searchsorted(position, side="right") - 1
 
     def element(self, position: int) -> Element:
-        item, span = self.inputs[self.owner(position)], self.spans[self.owner(position)]
-        return Element.of(item.name, position - span.start, item.leaf.shape)
+        item = self.inputs[self.owner(position)]
+        return Element.of(item.name, position - self.spans[item].start, item.leaf.shape)
 
 
-def numbers_of(data: Any, where: str = "gradcheck") -> Array:
+def numbers_of(data: Any, where: str) -> Array:
     return unwrapped(as_operand(data, where))
 
 
@@ -161,21 +158,21 @@ def tested_function(f: Callable[..., Any], args: tuple[Any, ...], wrt: Any, grad
     """Sort the arguments of `gradcheck` into inputs to check and constants to pass on."""
     if any(isinstance(arg, Module) for arg in args):
         raise TypeError("gradcheck: pass a model by keyword, as in gradcheck(loss, wrt=model)")
-    names = _argument_names(f, args)
-    held = _held_leaves(wrt)
-    by_hand = _one_each(grads, [*names, *held])
-    inputs, passed = [], []
-    for name, arg, gradient in zip(names, args, by_hand, strict=False):
-        if _is_constant(arg) if grads is None else gradient is None:
-            passed.append(arg)
+    given = [*zip(_argument_names(f, args), args, strict=True), *_held_leaves(wrt).items()]
+    by_hand = _one_each(grads, [name for name, _ in given])
+    inputs, passed = [], list(args)
+    for at, (name, arg) in enumerate(given):
+        if _is_constant(arg) if grads is None else by_hand[at] is None:
             continue
-        numbers = numbers_of(arg, f"gradcheck: {name}")
-        leaf = Value(numbers, name, dtype=np.float64)
-        inputs.append(Input(name, leaf, gradient, epsilon_of(numbers)))
-        passed.append(leaf if grads is None or isinstance(arg, Value) else inputs[-1])
-    for (name, leaf), gradient in zip(held.items(), by_hand[len(args) :], strict=True):
-        if grads is None or gradient is not None:
-            inputs.append(Input(name, leaf, gradient, epsilon_of(leaf)))
+        item, numbers = Input(name, arg), numbers_of(arg, f"gradcheck: {name}")
+        inputs.append(item)
+        if at < len(args):
+            item.leaf = Value(numbers, name, dtype=np.float64)
+            passed[at] = item.leaf if grads is None or isinstance(arg, Value) else item
+        if grads is not None:
+            item.by_hand = numbers_of(by_hand[at], f"gradcheck: grads of {name}")
+            epsilon = max(epsilon_of(numbers), epsilon_of(item.by_hand))
+            item.rounding = 20 * epsilon * np.max(abs(item.by_hand), initial=0)
     if not inputs:
         raise ValueError(
             "gradcheck has nothing to check. Pass the function's inputs after it, as in "
@@ -243,17 +240,10 @@ class Sandbox(Journal, Scope):
 
     work = 0.0  # in operations on small arrays
 
-    def __init__(self) -> None:
-        super().__init__()
-        self.since = self.start
-
     def read(self, owner: Any, attribute: str) -> Any:
         # `v.data *= 2` changes a leaf, and is seen only as a read.
-        if (
-            attribute == "out"
-            and owner.serial < self.start
-            and (id(owner), "loan") not in self.entries
-        ):
+        is_older = attribute == "out" and owner.serial < self.start
+        if is_older and (id(owner), "loan") not in self.entries:
             self.note(owner, "out")
             self.note(owner, "loan")
         return self.outer.read(owner, attribute)

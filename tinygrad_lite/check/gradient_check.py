@@ -1,7 +1,5 @@
 """`gradcheck`: is there a slope to measure, does the claim agree with it, and if not, why?"""
 
-from __future__ import annotations
-
 import contextlib
 import functools
 from collections import Counter
@@ -11,17 +9,9 @@ from typing import Any
 import numpy as np
 
 from tinygrad_lite.check.compare import compare_gradients
-from tinygrad_lite.check.function import (
-    Input,
-    Tested,
-    epsilon_of,
-    left_as_found,
-    numbers_of,
-    tested_function,
-)
+from tinygrad_lite.check.function import Input, Tested, left_as_found, numbers_of, tested_function
 from tinygrad_lite.check.probes import Probes, random_weights
-from tinygrad_lite.check.report import GradcheckError, Mismatch, Report, listed, report_on
-from tinygrad_lite.check.slips import mended_shape
+from tinygrad_lite.check.report import GradcheckError, Report, listed, report_on
 from tinygrad_lite.core import Array, Value
 from tinygrad_lite.core.graph import nodes_between
 
@@ -99,21 +89,20 @@ def gradcheck(
 def _blame_primitive(tested: Tested, report: Report) -> None:
     """Check the operations behind the output one at a time, each on the numbers that it saw."""
     names = {mismatch.name for mismatch in report.mismatches}
-    with tested.at(tested.point) as output:
-        sources = [item.leaf.node for item in tested.inputs if item.name in names]
+    sources = [item.leaf.node for item in tested.inputs if item.name in names]
+    with tested.at(tested.point):
+        output = tested.call()
         nodes = nodes_between(sources, output.node) if isinstance(output, Value) else []
     suspects = [node for node in reversed(nodes) if node.inputs]
     tried: Counter[Any] = Counter()
     all_sound = True
     for node in sorted(suspects, key=lambda suspect: not suspect.op.custom):
-        op, params = (
-            node.op,
-            {key: x for key, x in node.params.items() if key != "output" or node.op.custom},
-        )
+        op = node.op
         tried[op] += 1
         if tried[op] > (10 if op.custom else 1):
             all_sound &= not op.custom
             continue
+        params = {key: x for key, x in node.params.items() if key != "output" or op.custom}
         operands = list(node.args[: len(node.inputs)])
         for position in node.tracked_at:
             operands[position] = Value(operands[position], dtype=np.float64)
@@ -139,7 +128,8 @@ def _blame_step(tested: Tested, report: Report, grad: Any) -> None:
     for mismatch in [one for one in report.mismatches if one.index is not None][:10]:
         item = items[mismatch.name]
         # Where the engine cannot follow the function, the slip told from the numbers stands.
-        with contextlib.suppress(Exception), tested.on_values().at(tested.point) as output:
+        with contextlib.suppress(Exception), tested.at(tested.point):
+            output = tested.call(on_values=True)
             (step,) = compare_gradients(output, {item.leaf: item.by_hand}, grad=grad).steps
             if np.isclose(step.right[mismatch.index], mismatch.measured, rtol=1e-3):
                 mismatch.slip = step.slip or mismatch.slip
@@ -175,24 +165,25 @@ def check(tested: Tested, grad: Any = None) -> Report:
 
 
 def _compare(tested: Tested, output: Array, grad: Any) -> Report:
-    is_small = tested.point.size <= min(MOST_ELEMENTS, max(20, MOST_WORK / (tested.work + 1)))
-    if tested.inputs[0].by_hand is not None:
-        return _compare_by_hand(tested, _given_weights(output, grad), is_small)
-    weights = _chosen_weights(output.size, is_small)
+    point, is_by_hand = tested.point, tested.inputs[0].by_hand is not None
+    is_small = point.size <= min(MOST_ELEMENTS, max(20, MOST_WORK / (tested.work + 1)))
+    weights = _given_weights(output, grad) if is_by_hand else _chosen_weights(output.size, is_small)
     try:
-        claimed, unreached = tested.backward(tested.point, weights)
+        claimed, unreached = tested.backward(point, weights)
     except Exception as error:
         return Report("mismatch", f"the backward pass raised {type(error).__name__}: {error}")
-    probes = Probes(tested, tested.point, weights, claimed)
+    probes = Probes(tested, point, weights, claimed)
     report = _measured(probes, is_small)
-    if report and probes.skipped:
+    if report and probes.skipped and not is_by_hand:
         # Just off its kinks the same rules run, and there directions do prove something.
-        nudge = probes.random.uniform(1e-3, 2e-3, tested.point.size)
-        nearby = tested.point + nudge * np.where(tested.point == 0, 1e-2, tested.point)
-        probes = Probes(tested, nearby, weights, tested.backward(nearby, weights)[0])
+        nudge = probes.random.uniform(1e-3, 2e-3, point.size) * np.where(point == 0, 1e-2, point)
+        probes = Probes(tested, point + nudge, weights, tested.backward(point + nudge, weights)[0])
         kinks, report = report.kinks, _measured(probes, is_small)
         report.kinks = kinks
         report.notes.append("A large input sits on kinks, so it was checked just beside them.")
+    elif report and 0 < sum(map(len, probes.skipped)) <= 5 * MOST_ELEMENTS:
+        probes.each(np.concatenate(probes.skipped))
+        return report_on(probes)
     if report and len(unreached) == len(tested.inputs):
         return Report(
             "unchecked",
@@ -201,57 +192,23 @@ def _compare(tested: Tested, output: Array, grad: Any) -> Report:
         )
     if report and unreached:
         report.notes.append(f"The output does not depend on {listed(unreached)}.")
-    return _unless_skipped(report, probes)
-
-
-def _compare_by_hand(tested: Tested, weights: Array, is_small: bool) -> Report:
-    claimed, rounding = np.zeros((2, 1, tested.point.size))
-    misshapen = []
-    for item, span in zip(tested.inputs, tested.spans, strict=True):
-        given, shape = numbers_of(item.by_hand, f"gradcheck: grads of {item.name}"), item.leaf.shape
-        if given.shape != shape:
-            text = f"{item.name} has shape {shape}, but its gradient has shape {given.shape}"
-            given, slip = mended_shape(given, shape)
-            misshapen.append(Mismatch(item.name, None, np.nan, np.nan, text, slip))
-        claimed[0, span] = given.ravel()
-        precision = max(item.epsilon, epsilon_of(given))
-        rounding[0, span] = 20 * precision * abs(claimed[0, span]).max(initial=0)
-    probes = Probes(tested, tested.point, weights, claimed, rounding[0])
-    report = _measured(probes, is_small, misshapen)
-    if report and 0 < sum(map(len, probes.skipped)) <= 5 * MOST_ELEMENTS:
-        for position in np.concatenate(probes.skipped):
-            probes.element(position)
-        return report_on(probes, [])
-    return _unless_skipped(report, probes)
-
-
-def _measured(probes: Probes, is_small: bool, misshapen: list[Mismatch] | None = None) -> Report:
-    tested = probes.tested
-    if not np.isfinite(probes.claimed).all():
-        row, position = np.argwhere(~np.isfinite(probes.claimed))[0]
-        return Report(
-            "non-finite",
-            f"the gradient of {tested.element(position)} is {probes.claimed[row, position]}, "
-            f"where the input is {probes.point[position]:.6g}.",
-        )
-    # Each array is checked apart, lest a small gradient hide beside a large one. Scalars pool.
-    groups = [span.start + np.flatnonzero(tested.movable[span]) for span in tested.spans]
-    scalars = np.array([group[0] for group in groups if group.size == 1], int)
-    for positions in [scalars, *(group for group in groups if group.size > 1)]:
-        if is_small or positions.size <= 5:
-            for position in positions:
-                probes.element(position)
-        else:
-            probes.sample(positions)
-    return report_on(probes, misshapen or [])
-
-
-def _unless_skipped(report: Report, probes: Probes) -> Report:
     if report and probes.skipped:
-        name = probes.tested.element(probes.skipped[0][0]).name
+        name = tested.element(probes.skipped[0][0]).name
         report.verdict = "unchecked"
         report.summary = f"{name} is large and sits on kinks. Check a smaller or a random input."
     return report
+
+
+def _measured(probes: Probes, is_small: bool) -> Report:
+    if not np.isfinite(probes.claimed).all():
+        row, at = np.argwhere(~np.isfinite(probes.claimed))[0]
+        return Report(
+            "non-finite",
+            f"the gradient of {probes.tested.element(at)} is {probes.claimed[row, at]}, where the "
+            f"input is {probes.point[at]:.6g}.",
+        )
+    probes.survey(is_small)
+    return report_on(probes)
 
 
 def _chosen_weights(outputs: int, is_small: bool) -> Array:

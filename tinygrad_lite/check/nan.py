@@ -1,9 +1,9 @@
 """`trace_nan`: stop at the operation that makes a NaN."""
 
-import bisect
 import inspect
 import linecache
 import traceback
+from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -31,11 +31,13 @@ def trace_nan() -> Iterator[None]:
 class _NanTracer(Interpreter):
     def __init__(self) -> None:
         # Where Nodes were made: each place holds from its serial number until the next.
-        self.serials: list[int] = []
-        self.places: list[Place] = []
+        self.places: deque[tuple[int, Place]] = deque(maxlen=MOST_PLACES)
 
     def apply(self, op: Primitive, args: tuple[Any, ...], params: dict[str, Any]) -> Any:
-        place = self.note_place()
+        _, frame = users_frame()
+        place = frame.f_code.co_filename, frame.f_lineno
+        if not self.places or self.places[-1][1] != place:
+            self.places.append((next_serial(), place))
         with np.errstate(invalid="ignore"):
             out = super().apply(op, args, params)
         results = out[: op.outputs] if type(out) is tuple else (out,)
@@ -43,7 +45,7 @@ class _NanTracer(Interpreter):
             # In a rule, a mask may yet shut a NaN out, so it counts once it reaches a result.
             if all(frame.f_code is not _RULES for frame, _ in traceback.walk_stack(None)):
                 what = "was given a NaN" if any(map(holds_nan, args)) else "made a NaN"
-                evidence = _evidence(op, result, {f"input {at}": x for at, x in enumerate(args)})
+                evidence = _evidence(op, result, args)
                 raise FloatingPointError(
                     f"{op.name} {what} in the forward pass, from {evidence}\n{_quoted(place)}"
                 )
@@ -53,33 +55,23 @@ class _NanTracer(Interpreter):
         with np.errstate(all="ignore"):
             shares = [dense(x) for _, x, _ in MaskedPass().shares(node, grad, node.tracked_at)]
         share = next(filter(holds_nan, shares), None)
-        operands = {f"input {at}": node.args[at] for at in range(len(node.inputs))}
-        evidence = _evidence(node.op, share, {"incoming gradient": grad, **operands})
+        evidence = _evidence(node.op, share, node.args[: len(node.inputs)], grad)
         what = "was given a NaN" if holds_nan(grad) else "made a NaN"
         if share is None:
             what += " by adding opposite infinite gradients"
-        made = bisect.bisect(self.serials, node.serial)
-        place = _quoted(self.places[made - 1]) if made else "  Trace the forward pass for its line."
+        places = (_quoted(place) for since, place in reversed(self.places) if since <= node.serial)
+        place = next(places, "  Trace the forward pass for its line.")
         raise FloatingPointError(
             f"{node.op.name} {what} in the backward pass, from {evidence}\n{place}"
         )
 
-    def note_place(self) -> Place:
-        """The line of the user's code that is running."""
-        _, frame = users_frame()
-        place = frame.f_code.co_filename, frame.f_lineno
-        if self.places[-1:] != [place]:
-            if len(self.places) >= MOST_PLACES:
-                del self.serials[: MOST_PLACES // 2], self.places[: MOST_PLACES // 2]
-            self.serials.append(next_serial())
-            self.places.append(place)
-        return place
 
-
-def _evidence(op: Primitive, result: Array, operands: dict[str, Any]) -> str:
+def _evidence(op: Primitive, result: Array, args: tuple[Array, ...], grad: Array = None) -> str:
     """The operands at the first NaN, or their ranges where elements do not line up."""
+    operands = [] if grad is None else [("incoming gradient", grad)]
+    operands += [(f"input {at}", arg) for at, arg in enumerate(args[:5])]
     shown = []
-    for name, operand in list(operands.items())[:5]:
+    for name, operand in operands:
         numbers = np.asarray(operand, float)
         if op.elementwise and holds_nan(result) and numbers.shape == result.shape != ():
             at = np.argwhere(np.isnan(result))[0].tolist()

@@ -1,14 +1,12 @@
 """Which slopes to measure: every element of a small problem, random directions of a large one."""
 
-from __future__ import annotations
-
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from tinygrad_lite.check.differences import CLOSE, Slope, measure
-from tinygrad_lite.check.function import Tested, epsilon_of
+from tinygrad_lite.check.function import Element, Tested, epsilon_of
 from tinygrad_lite.core import Array
 
 RESOLUTION = 5e-4  # a slope is resolved if its error is this fraction of it: 0.1% off then shows
@@ -21,6 +19,8 @@ DIRECTIONS = 2  # for each large input
 class Probe(NamedTuple):
     """A claimed slope beside the measured one. Each array has an entry per row of weights."""
 
+    position: int  # the first that it moves
+    element: Element
     claimed: Array
     slope: Slope
     wrong: Array
@@ -29,26 +29,36 @@ class Probe(NamedTuple):
 
 
 class Probes:
-    """Measures `weights @ f` around `point`, against the gradients `claimed` for its rows.
+    """Measures `weights @ f` around `point`, against the gradients `claimed` for its rows."""
 
-    `rounding` is the error that each claimed element may owe to a short float type.
-    """
-
-    def __init__(
-        self, tested: Tested, point: Array, weights: Array, claimed: Array, rounding: Array = 0.0
-    ) -> None:
-        self.tested, self.point, self.weights = tested, point, weights
-        self.claimed, self.rounding = claimed, np.broadcast_to(rounding, point.shape)
+    def __init__(self, tested: Tested, point: Array, weights: Array, claimed: Array) -> None:
+        self.tested, self.point, self.weights, self.claimed = tested, point, weights, claimed
         output = tested.values(point)
         self.shape, self.epsilon = output.shape, epsilon_of(output)
         self.centre, self.magnitudes = output.ravel().astype(float), abs(weights)
         self.largest = abs(claimed).max(axis=1)
+        self.scales = [self.scales_of(span) for span in tested.spans.values()]
+        self.rounding = np.array([item.rounding for item in tested.inputs])
         self.random = np.random.default_rng(0)
         self.elements: dict[int, Probe] = {}
-        self.directions: list[tuple[int, Probe]] = []  # each with a position that it moves
-        self.known_scales: dict[int, tuple[float, Array]] = {}
+        self.directions: list[Probe] = []
         self.ties: dict[float, Array] = {}
         self.skipped: list[Array] = []  # inputs on kinks, where directions prove nothing
+
+    def survey(self, is_small: bool) -> None:
+        """Check each array apart, lest a small gradient hide beside a large one. Scalars pool."""
+        movable, spans = self.tested.movable, self.tested.spans.values()
+        groups = [span.start + np.flatnonzero(movable[span]) for span in spans]
+        scalars = np.array([group[0] for group in groups if group.size == 1], int)
+        for positions in [scalars, *(group for group in groups if group.size > 1)]:
+            if is_small or positions.size <= 5:
+                self.each(positions)
+            else:
+                self.sample(positions)
+
+    def each(self, positions: Array) -> None:
+        for position in positions:
+            self.element(position)
 
     def element(self, position: int) -> Probe:
         if position not in self.elements:
@@ -92,12 +102,11 @@ class Probes:
             failed = probe.wrong.any()
             # One wrong element says more than the direction that led to it.
             if not (failed and self.narrow_down(positions, direction).wrong.any()):
-                self.directions.append((positions[0], probe))
+                self.directions.append(probe)
             if failed:
                 break
         if failed:  # a few more elements show the pattern of the slip
-            for position in self.random.choice(positions, 8):
-                self.element(position)
+            self.each(self.random.choice(positions, 8))
 
     def narrow_down(self, positions: Array, direction: Array) -> Probe:
         """Halve a direction that failed until one element is left."""
@@ -109,14 +118,15 @@ class Probes:
         return self.element(positions[0])
 
     def along(self, positions: Array, direction: Array) -> Probe:
-        extent, residue = self.scales(self.tested.owner(positions[0]))
+        owners = self.tested.owner(positions)
+        extent, residue = self.scales[owners[0]]
         # The mean size, taken so that it cannot overflow. A zero has no scale of its own.
         size = float(abs(self.point[positions] / positions.size).sum()) or extent
         terms = self.claimed[:, positions] * direction
         claimed = terms.sum(axis=1)
         # Tolerances follow one typical element, not the sum, so a large input hides no more.
         typical = abs(terms).mean(axis=1)
-        slack = CLOSE * typical + np.hypot.reduce(self.rounding[positions])
+        slack = CLOSE * typical + np.hypot.reduce(self.rounding[owners])
         steepest = np.maximum(self.largest, np.hypot.reduce(terms, axis=1))
         floors = np.maximum(RESOLUTION * steepest, NEGLIGIBLE)
 
@@ -134,17 +144,16 @@ class Probes:
         blind = unresolved & ~(slope.error <= floors.max())
         # An output that is steeper in this direction vouches for those with a mere trace of it.
         unresolved &= (typical == typical.max()) | ~(slope.error <= floors)
-        return Probe(claimed, slope, wrong, unresolved, blind)
+        element = self.tested.element(positions[0])
+        element = element if positions.size == 1 else Element(element.name, None)
+        return Probe(positions[0], element, claimed, slope, wrong, unresolved, blind)
 
-    def scales(self, which: int) -> tuple[float, Array]:
+    def scales_of(self, span: slice) -> tuple[float, Array]:
         """An input's magnitude, and what rounding may leave of a gradient that cancels to 0."""
-        if which not in self.known_scales:
-            span = self.tested.spans[which]
-            numbers = np.where(self.tested.movable[span], self.point[span], 0)
-            extent = float(abs(numbers).max()) or 1.0
-            largest = abs(self.claimed[:, span] * (numbers / extent)).max(axis=1)
-            self.known_scales[which] = extent, TRACE * largest
-        return self.known_scales[which]
+        numbers = np.where(self.tested.movable[span], self.point[span], 0)
+        extent = float(abs(numbers).max(initial=0)) or 1.0
+        largest = abs(self.claimed[:, span] * (numbers / extent)).max(axis=1, initial=0)
+        return extent, TRACE * largest
 
     def change(self, positions: Array, direction: Array, step: float) -> tuple[Array, Array]:
         """How far each weighted sum moves over a step, and how much of that may be rounding."""

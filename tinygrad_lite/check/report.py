@@ -1,16 +1,14 @@
 """What `gradcheck` found, and how its measurements are put into words."""
 
-from __future__ import annotations
-
-from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
 
-from tinygrad_lite.check.function import Element
+from tinygrad_lite.check.function import Element, Input
 from tinygrad_lite.check.probes import Probe, Probes
-from tinygrad_lite.check.slips import jacobian_slip, pattern_slip
+from tinygrad_lite.check.slips import jacobian_slip, mended_shape, pattern_slip
 
 Verdict = Literal["ok", "mismatch", "non-finite", "random", "unchecked"]
 IGNORES_GRAD = "the rule's result is not proportional to the incoming grad: multiply by it, once"
@@ -77,106 +75,95 @@ def difference(claimed: float, right: float, source: str = "measured") -> str:
     return f"claimed {claimed + 0.0:.7g}, {source} {right + 0.0:.7g} (off by {error})"
 
 
-def listed(items: list[str] | list[Element], most: int = 6) -> str:
+def listed(items: Sequence[object], most: int = 6) -> str:
     shown = ", ".join(map(str, items[:most]))
     return shown if len(items) <= most else f"{shown} and {len(items) - most} more"
 
 
-def report_on(probes: Probes, misshapen: list[Mismatch]) -> Report:
-    tested = probes.tested
+def report_on(probes: Probes) -> Report:
+    tested, singles = probes.tested, [probes.elements[at] for at in sorted(probes.elements)]
     count = tested.movable.sum()
     how = f"all {count} element(s)"
-    if len(probes.elements) < count:
+    if len(singles) < count:
         how = f"{len(probes.directions)} random directions through {count:,} elements"
     report = Report("ok", f"the gradients match finite differences in {how}.")
-    if count < tested.point.size:
-        held = [tested.element(int(at)) for at in np.flatnonzero(~tested.movable)]
-        report.notes.append(
+    if held := [tested.element(int(at)) for at in np.flatnonzero(~tested.movable)]:
+        report.notes = [
             f"Not finite, or nearly so, and held fixed and not checked: {listed(held)}."
-        )
+        ]
+    report.kinks = [x.element for x in singles if x.slope.kink.any()]
+    report.unresolved = [x.element for x in singles if x.unresolved.any() > x.slope.kink.any()]
 
-    by_input: dict[int, dict[int, Probe]] = defaultdict(dict)
-    for position, probe in sorted(probes.elements.items()):
-        by_input[tested.owner(position)][position] = probe
-        if probe.slope.kink.any():
-            report.kinks.append(tested.element(position))
-        elif probe.unresolved.any():
-            report.unresolved.append(tested.element(position))
-    for which, by_position in by_input.items():
-        if any(probe.wrong.any() for probe in by_position.values()):
-            report.mismatches.append(_worst_element(probes, which, by_position))
-    for position, probe in probes.directions:
-        if probe.wrong.any():
-            name, row = tested.element(position).name, probe.wrong.argmax()
-            claimed, measured = probe.claimed[row], probe.slope.low[row]
-            text = f"{name}, along a random direction: {difference(claimed, measured)}"
-            report.mismatches.append(Mismatch(name, None, claimed, measured, text))
+    by_input: list[list[Probe]] = [[] for _ in tested.inputs]
+    for probe in singles + probes.directions:
+        by_input[tested.owner(probe.position)].append(probe)
+    for item, found in zip(tested.inputs, by_input, strict=True):
+        is_wrong, shape = any(probe.wrong.any() for probe in found), item.leaf.shape
+        if item.by_hand is not None and (given := item.by_hand.shape) != shape:
+            # Its shape was mended, which may not have mended its numbers.
+            slip = None if is_wrong else mended_shape(item.by_hand, shape)[1]
+            text = f"{item.name} has shape {shape}, but its gradient has shape {given}"
+            report.mismatches.append(Mismatch(item.name, None, np.nan, np.nan, text, slip))
+        elif is_wrong:
+            report.mismatches.append(_worst(probes, item, found))
 
-    for mismatch in misshapen:  # its shape was mended, which may not have mended its numbers
-        others = [other for other in report.mismatches if other.name != mismatch.name]
-        mismatch.slip = mismatch.slip if len(others) == len(report.mismatches) else None
-        report.mismatches = [*others, mismatch]
-
-    blind = [str(tested.element(at)) for at, probe in probes.elements.items() if probe.blind.any()]
-    vague: dict[str, float] = {}
-    for position, probe in probes.directions:
-        name = tested.element(position).name
-        blind += [name] if probe.blind.any() and name not in blind else []
-        if probe.unresolved.any():
-            vague[name] = max(vague.get(name, 0), probe.slope.error.max())
-    if report.mismatches:
-        rank = {item.name: position for position, item in enumerate(tested.inputs)}
-        report.mismatches.sort(key=lambda mismatch: rank[mismatch.name])
-        names = list(dict.fromkeys(mismatch.name for mismatch in report.mismatches))
-        report.verdict, report.summary = "mismatch", f"wrong gradient for {listed(names)}."
-    elif blind:
+    if wrong := [mismatch.name for mismatch in report.mismatches]:
+        report.verdict, report.summary = "mismatch", f"wrong gradient for {listed(wrong)}."
+    elif blind := {x.element: None for x in singles + probes.directions if x.blind.any()}:
         report.verdict = "unchecked"
         report.summary = (
-            f"the slope at {listed(blind)} is below resolution: no step measures it well enough "
+            f"the slope at {listed([*blind])} is below resolution: no step measures it well enough "
             "to tell right from wrong. Check at a more ordinary point, or scale the function."
         )
-    elif vague:
+    elif vague := [probe for probe in probes.directions if probe.unresolved.any()]:
+        error = max(probe.slope.error.max() for probe in vague)
+        names = listed([*dict.fromkeys(probe.element for probe in vague)])
         report.notes.append(
-            f"Below resolution: a slip of under {max(vague.values()):.1g} in a single element of "
-            f"{listed(list(vague))}."
+            f"Below resolution: a slip of under {error:.1g} in a single element of {names}."
         )
     return report
 
 
-def _worst_element(probes: Probes, which: int, by_position: dict[int, Probe]) -> Mismatch:
+def _worst(probes: Probes, item: Input, found: list[Probe]) -> Mismatch:
     """Every array here has a row for each row of weights, and a column for each probe."""
-    positions = list(by_position)
-    low, high, error, kink = np.stack([probe.slope for probe in by_position.values()], axis=-1)
-    wrong = np.stack([probe.wrong for probe in by_position.values()], axis=-1)
-    claimed = probes.claimed[:, positions]
+    singles = [probe for probe in found if probe.element.at is not None]
+    found = singles if any(probe.wrong.any() for probe in singles) else found
+    low, high, _, kink = np.stack([probe.slope for probe in found], axis=-1)
+    claimed, wrong = np.stack([(probe.claimed, probe.wrong) for probe in found], axis=-1)
     measured = np.clip(claimed, low, high)
 
+    # The last of several rows is there only to vary the incoming gradient.
     only_last = len(wrong) > 1 and not wrong[:-1].any()
     rows = slice(None) if only_last or len(wrong) == 1 else slice(-1)
     gaps = np.where(wrong, abs(claimed - measured), 0)[rows]
-    row, column = np.unravel_index(gaps.argmax(), gaps.shape)
-    element, worst = probes.tested.element(positions[column]), (row, column)
+    worst = row, column = np.unravel_index(gaps.argmax(), gaps.shape)
+    element, numbers = found[column].element, difference(claimed[worst], measured[worst])
+    if element.at is None:
+        text = f"{element}, along a random direction: {numbers}"
+        return Mismatch(*element, claimed[worst], measured[worst], text)
 
-    text = f"{element}{_row_name(probes, int(row))}: {difference(claimed[worst], measured[worst])}"
+    text = f"{element}{_row_name(probes, int(row))}: {numbers}"
     if kink[worst]:
         text += f", at a kink with one-sided slopes {low[worst]:.4g} and {high[worst]:.4g}"
-    if len(positions) > 1:
-        text += f"; {wrong.any(axis=0).sum()} of {len(positions)} elements measured are wrong"
-
-    span, shape = probes.tested.spans[which], probes.tested.inputs[which].leaf.shape
-    right = np.full(probes.claimed.shape, np.nan)  # NaN where it is not known
-    right[:, positions] = np.where(kink, np.nan, np.where(abs(low) > error, low, 0))
-    claimed_part, right_part = (a[rows, span].reshape(-1, *shape) for a in (probes.claimed, right))
-    slip = pattern_slip(claimed_part, right_part, len(shape)) or jacobian_slip(
-        claimed_part, right_part, probes.shape
-    )
-    slip = IGNORES_GRAD if only_last or _ignores_grad(probes, span) else slip
-    return Mismatch(element.name, element.at, claimed[worst], measured[worst], text, slip)
+    if len(found) > 1:
+        text += f"; {wrong.any(axis=0).sum()} of {len(found)} elements measured are wrong"
+    slip = IGNORES_GRAD if only_last else _slip(probes, item, found, rows)
+    return Mismatch(*element, claimed[worst], measured[worst], text, slip)
 
 
-def _ignores_grad(probes: Probes, span: slice) -> bool:
+def _slip(probes: Probes, item: Input, singles: list[Probe], rows: slice) -> str | None:
+    span = probes.tested.spans[item]
     claimed = probes.claimed[:, span]
-    return bool(len(claimed) > 1 and claimed.any() and (claimed == claimed[0]).all())
+    if len(claimed) > 1 and claimed.any() and (claimed == claimed[0]).all():
+        return IGNORES_GRAD
+    right = np.full(claimed.shape, np.nan)  # NaN where it is not known
+    for probe in singles:
+        low, _, error, kink = probe.slope
+        slope = np.where(abs(low) > error, low, 0)
+        right[:, probe.position - span.start] = np.where(kink, np.nan, slope)
+    claimed, right = (x[rows].reshape(-1, *item.leaf.shape) for x in (claimed, right))
+    pattern = pattern_slip(claimed, right, item.leaf.ndim)
+    return pattern or jacobian_slip(claimed, right, probes.shape)
 
 
 def _row_name(probes: Probes, row: int) -> str:
