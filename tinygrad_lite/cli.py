@@ -43,16 +43,13 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(options.run(options), flush=True)
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes at exit
-    except OSError as error:
-        return _fail(f"{error.filename}: {error.strerror}" if error.filename else error)
-    except (ValueError, RuntimeError) as error:
-        return _fail(error)
+    except (OSError, ValueError, RuntimeError) as error:
+        cause: object = error
+        if isinstance(error, OSError) and error.filename:
+            cause = f"{error.filename}: {error.strerror}"
+        print(f"tinygrad-lite: {cause}", file=sys.stderr)
+        return 1
     return 0
-
-
-def _fail(cause: object) -> int:
-    print(f"tinygrad-lite: {cause}", file=sys.stderr)
-    return 1
 
 
 def _apple(options: argparse.Namespace) -> str:
@@ -72,7 +69,7 @@ def _explain(options: argparse.Namespace) -> str:
     for path in options.output:
         if path.suffix.lower() not in PICTURES + DERIVATIONS:
             raise ValueError(f"-o {path}: end the name with {', '.join(PICTURES + DERIVATIONS)}")
-        if path.exists() and _is_source(path, options.file):
+        if _is_source(path, options.file):
             raise ValueError(f"-o {path} would overwrite the formulas. Choose another name.")
     if options.steps and not any(path.suffix.lower() in PICTURES for path in options.output):
         raise ValueError("--steps needs a picture to write, as in -o step.png")
@@ -122,7 +119,7 @@ def _target(formulas: formula_file.Formulas, typed: str) -> tg.Value | str:
 def _is_source(path: Path, file: str) -> bool:
     try:
         return os.path.samestat(path.stat(), os.stat(sys.stdin.fileno() if file == "-" else file))
-    except (OSError, AttributeError):  # it is missing, which reading it will say, or is no file
+    except (OSError, AttributeError):  # either is missing, or the input is no file
         return False
 
 

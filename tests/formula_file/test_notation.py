@@ -96,6 +96,8 @@ def test_vectors_and_matrices(typed, value):
         (SCALARS + "1/2 (x − w)²", "(1/2)(x − w)²", "1/(2 (x − w)²)"),
         (SCALARS + "e^2x", "(e^2)x", "e^(2x)"),
         (SCALARS + "e^-w x", "(e^-w)x", "e^(-w x)"),
+        (SCALARS + "e^-x²w", "(e^-x²)w", "e^(-x²w)"),
+        (SCALARS + "e^-x^2 w", "(e^-x^2)w", "e^(-x^2 w)"),
         (SCALARS + "e^½x", "(e^½)x", "e^(½x)"),
         (SCALARS + "ln 2x", "(ln 2)x", "ln(2x)"),
         (SCALARS + "ln x/2", "(ln x)/2", "ln(x/2)"),
@@ -110,7 +112,7 @@ def test_vectors_and_matrices(typed, value):
         (SCALARS + "max(x, 0,5)", "0.5", "0, 5"),
         *[
             (SCALARS + rest, "a comment", "arithmetic")
-            for rest in ("5% rate", "x % w", "x // 2", "x // wb", "x % pi", "x // ln w")
+            for rest in ("5% rate", "½% rate", "x % w", "x // 2", "x // wb", "x % pi", "x // ln w")
         ],
         ("a = 1; b = 2; c = 3; ab = 4; bc = 5\ny = abc", "ab c", "a bc"),
         ("w = 1; x = 2; w_x = 3\ny = wx", "w_x", "w x"),

@@ -43,21 +43,18 @@ class Step(NamedTuple):
     span: slice  # of the typed text
 
 
-def steps_of(tokens: list[Token], typed: str) -> list[Step]:
-    parser = Parser(tokens, typed)
-    parser.sum()
-    if parser.kind != END:
-        raise parser.unexpected()
-    return parser.steps
-
-
 class Parser:
+    """Making one parses the tokens into `steps`."""
+
     def __init__(self, tokens: list[Token], typed: str) -> None:
         self.tokens, self.typed, self.kinds = tokens, typed, kinds_of(tokens) + END
         self.at = 0
         self.steps: list[Step] = []
         self.inside = [""]  # for each level of nesting, the innermost bracket or bar that is open
         self.doubtful_bars: tuple[int, int] | None = None  # a pair whose second could also open
+        self.sum()
+        if self.kind != END:
+            raise self.unexpected()
 
     def sum(self) -> None:
         first = self.at
@@ -91,10 +88,9 @@ class Parser:
         return second
 
     def power(self) -> None:
-        first = self.at
+        first = base = self.at
         self.postfix()
         raised = []  # for each ^: where its base and its exponent begin, and the exponent's signs
-        base = first
         while self.kind == "^":
             self.take()
             raised.append((base, self.at, self.signs()))
@@ -103,12 +99,12 @@ class Parser:
         for base, exponent, negations in reversed(raised):
             self.negate(negations, exponent)
             self.emit(algebra.for_power, "^", 2, base)
-        if raised and self.is_at_operand():
-            exponent, after = raised[-1][1], self.at
-            is_set_off = self.is_spaced(after) and self.kinds[exponent] not in "+-"
-            if self.kinds[exponent] not in "([{" and not is_set_off:  # e^2x, but not x^2 y
+        bare = [at for _, at, _ in raised if self.kinds[at] not in "([{"]
+        if bare and self.is_at_operand():  # e^2x and e^-w x, but not x^2 y
+            after = self.at
+            if not self.is_spaced(after) or any(self.kinds[at] in "+-" for at in bare):
                 self.postfix()
-                raise self.ambiguous(first, exponent, after)
+                raise self.ambiguous(first, bare[0], after)
 
     def postfix(self) -> None:
         first = self.at

@@ -175,9 +175,8 @@ def _check_title(line: Line, kinds: str) -> None:
 
 
 def _check_remark(line: Line, kinds: str) -> None:
-    """5% and x // 2 are arithmetic. A comment begins with words, and some are prose."""
-    is_percent = line.typed[-1].isdigit() and line.remark[0] != "/"
-    if is_percent or not re.match("n*p", kinds):
+    """5% and x // 2 are arithmetic. A comment has a space before it, and prose after."""
+    if not (line.typed[-1].isspace() and re.match("n*p", kinds)):
         raise FormulaError(
             f"{line.remark[:40]} could be a comment or arithmetic. Start a comment with #; write "
             "0.05 for 5%, and / to divide"

@@ -10,7 +10,7 @@ import numpy as np
 from tinygrad_lite.core import Value
 from tinygrad_lite.formula_file import algebra
 from tinygrad_lite.formula_file.algebra import Form, Term
-from tinygrad_lite.formula_file.grammar import DEEPEST_NESTING, Step, steps_of
+from tinygrad_lite.formula_file.grammar import DEEPEST_NESTING, Parser, Step
 from tinygrad_lite.formula_file.lines import definitions_in
 from tinygrad_lite.formula_file.names import Scope
 from tinygrad_lite.formula_file.tokens import FormulaError, kinds_of, tokens_of
@@ -48,7 +48,7 @@ class Formulas:
         for name, (line, _, parameters, _, tokens) in self._definitions.items():
             scope = Scope(dict.fromkeys(parameters, "n"), self._scope)
             with line.blamed():
-                self._steps[name] = steps_of(scope.resolved(tokens, line.typed), line.typed)
+                self._steps[name] = Parser(scope.resolved(tokens, line.typed), line.typed).steps
         self._terms: dict[str, Term] = {}
         self._program: list[tuple[Value, Callable[..., Any], list[Any]]] = []  # see `_run`
         self._work = self._elements = 0

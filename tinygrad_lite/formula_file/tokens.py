@@ -79,7 +79,7 @@ class Token(NamedTuple):
 
 
 def tokens_of(typed: str) -> list[Token]:
-    signs = list(_with_powers(_signs(typed)))
+    signs = list(_signs(typed))
     tokens = []
     for found in TOKEN.finditer("".join(sign.text for sign in signs)):
         kind, text = found.lastgroup or "?", found[0]
@@ -97,13 +97,6 @@ def kinds_of(tokens: list[Token]) -> str:
 
 def two_readings(typed: str, first: str, second: str) -> FormulaError:
     return FormulaError(f"{typed} could mean {first} or {second}. Write the one that you mean")
-
-
-def _signs(typed: str) -> Iterator[Token]:
-    """Each character of the plain spelling."""
-    for found in SPELLING.finditer(typed):
-        for sign in _plain(found):
-            yield Token("?", sign, *found.span())
 
 
 def _plain(found: re.Match[str]) -> str:
@@ -125,8 +118,10 @@ def _plain(found: re.Match[str]) -> str:
     return SIGNS.get(sign, sign)
 
 
-def _with_powers(signs: Iterator[Token]) -> Iterator[Token]:
-    """x² as x^{2}. Unicode's own normal form would make it x2, which is another name."""
+def _signs(typed: str) -> Iterator[Token]:
+    """Each character of the plain spelling. x² is x^{2}, where Unicode's normal form has x2."""
+    spellings = SPELLING.finditer(typed)
+    signs = (Token("?", sign, *found.span()) for found in spellings for sign in _plain(found))
     for is_raised, group in itertools.groupby(signs, lambda sign: _form(sign.text) == "<super>"):
         run = list(group)
         if is_raised:
