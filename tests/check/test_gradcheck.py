@@ -159,6 +159,25 @@ def test_a_large_input_on_kinks_is_still_checked():
     assert not report_of(lambda x: abs(x).sum(), x, grads=[np.sign(x) + (x == 1) * 0.01])
 
 
+@pytest.mark.parametrize(("size", "verdict"), [(1200, "ok"), (6000, "unchecked")])
+def test_a_large_gradient_by_hand_on_kinks_is_checked_singly_or_said_not_to_be(size, verdict):
+    x = np.round(normal(size))
+    assert report_of(lambda x: abs(x).sum(), x, grads=[np.sign(x)]).verdict == verdict
+
+
+def test_many_slips_that_no_single_element_shows_are_found_along_a_direction():
+    x, slopes = normal(2, 100_000)
+    report = report_of(lambda x: x @ slopes, x, grads=[slopes + 1e-6 * abs(slopes) * np.sign(x)])
+    (mismatch,) = report.mismatches
+    assert mismatch.index is None and "along a random direction" in mismatch.description
+
+
+def test_inputs_of_one_name_each_get_their_own_mismatch():
+    a, b = Value([1.0, 2.0], "w"), Value([3.0, 4.0], "w")
+    first, second = report_of(np.dot, a, b, grads=[[-3, -4], [[1, 2]]]).mismatches
+    assert "wrong sign" in first.slip and "keepdims" in second.slip
+
+
 def test_dropout_is_reported_as_random_unless_it_is_seeded():
     dropout = nn.Dropout(0.5)
     report = report_of(dropout, normal(20))

@@ -74,6 +74,7 @@ def costly_files():
     yield filled("aN = " + "x" * 990)
     yield filled("aN = " + "|" * 990)
     yield filled("aN = " + r"\hat{" * 190)
+    yield r"\hat{" * 19_000 + "\n" + "x " * 2000 + "\nx = 1"
     yield filled("aM = aN")
     yield filled("x,", "x = 1\ny = [")
 

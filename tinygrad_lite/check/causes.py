@@ -1,7 +1,5 @@
 """The cause of a wrong gradient: a usual slip, on one edge of the graph, that gives it."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 
@@ -51,7 +49,7 @@ class Edges:
         if found := with_cause or pattern or without:
             return found
         for node, at in self.edges:
-            share = _share(node, at, self.grads[node], node.args)
+            share = _share(node, at, self.grads[node])
             for slip, slipped in _slipped_shares(node, at, self.grads[node]):
                 if slips.same(self.effect(node, at, slipped - share), claim - self.right, rtol):
                     return f"from {self.label(node.inputs[at])} to {self.label(node)}, {slip}"
@@ -59,59 +57,48 @@ class Edges:
 
     def scaled_paths(self, claim: Array, rtol: float) -> tuple[str | None, str | None]:
         """An edge whose part of the gradient is off by a factor: with a cause, and without."""
-        whole = slips.common_factor(claim, self.right, rtol)
+        whole, excess = slips.common_factor(claim, self.right, rtol), claim - self.right
+        parts, squares = self.parts()
+        fits = {edge: slips.common_factor(x + excess, x, rtol) for edge, x in parts.items()}
         causes: dict[str, dict[str, None]] = {}
         unexplained = None
-        fits = [
-            (node, at, part, factor, is_square)
-            for node, at, part, is_square in self.parts()
-            if (factor := slips.common_factor(part + claim - self.right, part, rtol)) is not None
-        ]
-        # A path that is left out is also a negative multiple of any smaller path like it.
-        is_left_out = any(fit[3] == 0 for fit in fits)
-        for node, at, part, factor, is_square in fits:
-            if is_left_out and factor < 0:
+        for (node, at), factor in fits.items():
+            # A path that is left out is also a negative multiple of any smaller path like it.
+            if factor is None or (factor < 0 and 0 in fits.values()):
                 continue
             symptom = f"the path {self.route(node, at)} {slips.factor_in_words(factor, rtol)}"
-            if slips.is_telling(factor, part, rtol):
+            if slips.is_telling(factor, parts[node, at], rtol):
                 unexplained = unexplained or symptom
             if whole is not None and math.isclose(factor, whole, rel_tol=rtol):
                 symptom = f"it {slips.factor_in_words(whole, rtol)}"
             usuals = _usual_factors(node, at, list(self.inside)[1:])
-            for usual, cause in [(0.5, SQUARE)] if is_square else usuals:
+            for usual, cause in [(0.5, SQUARE)] if node in squares else usuals:
                 if abs(abs(factor) - usual) < rtol * min(abs(1 - usual), usual):
                     causes.setdefault(symptom, {})[cause] = None
         explained = (f"{symptom}: {'; or '.join(found)}" for symptom, found in causes.items())
         return next(explained, None), unexplained
 
-    def parts(self) -> list[tuple[Node, int, Array, bool]]:
-        """Each edge, with its part of the gradient, and whether it is that of a square.
+    def parts(self) -> tuple[dict[tuple[Node, int], Array], set[Node]]:
+        """Each edge's part of the gradient, and the products that are squares.
 
         The twin edges of `w * w` or `w @ w` are one on paper, and so are the paths into them.
         """
-        parts = {
-            (node, at): self.effect(node, at, _share(node, at, self.grads[node], node.args))
-            for node, at in self.edges
-        }
+        parts = {(x, at): self.effect(x, at, _share(x, at, self.grads[x])) for x, at in self.edges}
         squares = set()
-        for node in [node for node, at in self.edges if at == 1]:
-            half, other = parts.get((node, 0)), parts.get((node, 1))
-            is_product = node.op.ufunc in (np.multiply, np.matmul)
-            may_be_twins = is_product or node.inputs[0] is node.inputs[1]
-            if (
-                half is None
-                or other is None
-                or not (may_be_twins and slips.same(half, other, TWINS))
-            ):
+        for node, at in self.edges:
+            if at != 1 or (node, 0) not in parts or (node, 1) not in parts:
                 continue
-            for edge, part in list(parts.items()):
-                if edge[0].serial <= node.serial and slips.same(part, half, TWINS):
-                    del parts[edge]
-            parts[node, 0] = half + other
-            left, right = (np.sort(arg, None) for arg in node.args[:2])  # one may be transposed
-            if is_product and np.array_equal(left, right):
-                squares.add(node)
-        return [(node, at, part, node in squares) for (node, at), part in parts.items()]
+            half, other = parts[node, 0], parts[node, 1]
+            is_product = node.op.ufunc in (np.multiply, np.matmul)
+            if (is_product or node.inputs[0] is node.inputs[1]) and slips.same(half, other, TWINS):
+                for edge, part in list(parts.items()):
+                    if edge[0].serial <= node.serial and slips.same(part, half, TWINS):
+                        del parts[edge]
+                parts[node, 0] = half + other
+                left, right = (np.sort(arg, None) for arg in node.args[:2])  # one may be transposed
+                if is_product and np.array_equal(left, right):
+                    squares.add(node)
+        return parts, squares
 
     def effect(self, node: Node, position: int, share: Array) -> Array:
         """What a change in the share of one edge does to the gradient of the target."""
@@ -162,8 +149,8 @@ def _usual_factors(node: Node, position: int, nodes: list[Node]) -> Iterator[tup
                 yield ratio, f"N against N - 1, for the {n} elements of a mean"
 
 
-def _share(node: Node, position: int, grad: Array, args: tuple[Array, ...]) -> Array:
-    masked = MaskedPass(lambda node: (node.out, *args))
+def _share(node: Node, position: int, grad: Array, args: tuple[Array, ...] = ()) -> Array:
+    masked = MaskedPass(lambda node: (node.out, *(args or node.args)))
     ((_, share, _),) = masked.shares(node, grad, [position])
     return dense(share)
 
@@ -175,11 +162,8 @@ def _slipped_shares(node: Node, position: int, grad: Array) -> Iterator[tuple[st
         overwritten = np.zeros(shape)
         overwritten[fill(node.params["template"], iter(args[1:]))] = grad
         yield OVERWRITTEN, overwritten
-    if (
-        op.ufunc is np.matmul
-        and args[1 - position].ndim == 2
-        and len(set(args[1 - position].shape)) == 1
-    ):
+    other = args[1 - position].shape if op.ufunc is np.matmul else ()
+    if len(other) == 2 and other[0] == other[1]:
         turned = tuple(arg if at == position else arg.T for at, arg in enumerate(args))
         yield "the other factor is transposed wrongly", _share(node, position, grad, turned)
     if not op.variadic and shape != node.out.shape and stretches(shape, node.out.shape):
@@ -191,5 +175,5 @@ def _slipped_shares(node: Node, position: int, grad: Array) -> Iterator[tuple[st
                 yield NOT_SUMMED, unsummed[index].reshape(shape)
     if op.elementwise:
         yield f"the local derivative of {op.name} is left out", unbroadcast(grad, shape)
-    alone = _share(node, position, np.ones_like(grad)[()], args)
+    alone = _share(node, position, np.ones_like(grad)[()])
     yield "the local derivative is not multiplied by the incoming gradient", alone

@@ -91,8 +91,9 @@ def report_on(probes: Probes) -> Report:
         report.notes = [
             f"Not finite, or nearly so, and held fixed and not checked: {listed(held)}."
         ]
-    report.kinks = [x.element for x in singles if x.slope.kink.any()]
-    report.unresolved = [x.element for x in singles if x.unresolved.any() > x.slope.kink.any()]
+    report.kinks = [probe.element for probe in singles if probe.slope.kink.any()]
+    smooth = [probe for probe in singles if not probe.slope.kink.any()]
+    report.unresolved = [probe.element for probe in smooth if probe.unresolved.any()]
 
     by_input: list[list[Probe]] = [[] for _ in tested.inputs]
     for probe in singles + probes.directions:
