@@ -3,7 +3,7 @@
 gradient_check.py  `gradcheck`, which runs function.py at the points that probes.py picks, measures
                    each slope with differences.py, and words the result in report.py
 compare.py         `compare_gradients`
-slips.py           the usual mistakes, for both
+slips.py           the usual mistakes, for both; causes.py finds their place in the graph
 nan.py             `trace_nan`
 """
 

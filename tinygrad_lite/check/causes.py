@@ -162,8 +162,8 @@ def _slipped_shares(node: Node, position: int, grad: Array) -> Iterator[tuple[st
         overwritten = np.zeros(shape)
         overwritten[fill(node.params["template"], iter(args[1:]))] = grad
         yield OVERWRITTEN, overwritten
-    other = args[1 - position].shape if op.ufunc is np.matmul else ()
-    if len(other) == 2 and other[0] == other[1]:
+    other = args[1 - position] if op.ufunc is np.matmul else None
+    if other is not None and other.ndim == 2 and other.shape == other.T.shape:
         turned = tuple(arg if at == position else arg.T for at, arg in enumerate(args))
         yield "the other factor is transposed wrongly", _share(node, position, grad, turned)
     if not op.variadic and shape != node.out.shape and stretches(shape, node.out.shape):

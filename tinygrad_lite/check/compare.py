@@ -171,7 +171,7 @@ def _claims(
         called[node.name] = None if node.name in called else node  # a shared name is no key
     claims = {}
     for number, (key, claim) in enumerate(by_hand.items(), 1):
-        value = given.get(key, key)
+        value: Any = given.get(key, key)
         require_unchanged(value, output, "compare_gradients")
         found = value.node if isinstance(value, Value) else called.get(key)
         if found is None:

@@ -172,7 +172,7 @@ def tested_function(f: Callable[..., Any], args: tuple[Any, ...], wrt: Any, grad
         if grads is not None:
             item.by_hand = numbers_of(by_hand[at], f"gradcheck: grads of {name}")
             epsilon = max(epsilon_of(numbers), epsilon_of(item.by_hand))
-            item.rounding = 20 * epsilon * np.max(abs(item.by_hand), initial=0)
+            item.rounding = 20 * epsilon * float(np.max(abs(item.by_hand), initial=0))
     if not inputs:
         raise ValueError(
             "gradcheck has nothing to check. Pass the function's inputs after it, as in "

@@ -8,15 +8,7 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from tinygrad_lite.formula_file.names import Scope, key, layered
-from tinygrad_lite.formula_file.tokens import (
-    CLOSING,
-    OPENING,
-    FormulaError,
-    Token,
-    kinds_of,
-    tokens_of,
-    two_readings,
-)
+from tinygrad_lite.formula_file.tokens import FormulaError, Token, kinds_of, tokens_of, two_readings
 
 LONGEST_LINE = 1000
 LIST_NUMBER = re.compile(r"\d+[.)、．）](?![\d,\]])")
@@ -98,7 +90,7 @@ def _joined(lines: list[Line]) -> Iterator[Line]:
     """A matrix may take several lines: inside brackets, a line goes on after a comma."""
     whole, depth = lines[0], 0
     for before, line in itertools.pairwise(lines):
-        depth += sum(map(_opens, before.tokens))
+        depth += sum(token.opens for token in before.tokens)
         goes_on = before.tokens[-1].kind in ",[" or line.tokens[0].kind == "]"
         if goes_on and depth > 0 and len(whole.typed) <= LONGEST_LINE:
             shift = len(whole.typed) + 1
@@ -117,7 +109,7 @@ def _definitions_on(line: Line) -> Iterator[Definition]:
     depth = 0
     parts: list[tuple[str, list[Token]]] = [(";", [])]  # each after the sign that sets it off
     for token in line.tokens:
-        depth += _opens(token)
+        depth += token.opens
         if token.kind in ",;" and not depth:
             parts.append((token.kind, []))
         else:
@@ -197,10 +189,6 @@ def _with_prose(tokens: list[Token], scope: Scope, used: set[str]) -> str:
             is_word = False
         kinds = ("p" if is_word else token.kind) + kinds
     return kinds
-
-
-def _opens(token: Token) -> int:
-    return (token.kind in OPENING) - (token.kind in CLOSING)
 
 
 def _printable(text: str) -> str:

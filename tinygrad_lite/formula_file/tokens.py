@@ -77,6 +77,11 @@ class Token(NamedTuple):
     start: int
     end: int
 
+    @property
+    def opens(self) -> int:
+        """1 for an opening bracket, and -1 for a closing one."""
+        return (self.kind in OPENING) - (self.kind in CLOSING)
+
 
 def tokens_of(typed: str) -> list[Token]:
     signs = list(_signs(typed))
