@@ -118,9 +118,9 @@ class Tested:
 
         return Tested(backward_pass, [*self.inputs, Input("the incoming grad", seed)])
 
-    def owner(self, position: Array) -> Array:
-        """Which input holds this position of `point`, or each of these."""
-        return self.starts.searchsorted(position, side="right") - 1
+    def owner(self, position: int) -> int:
+        """Which input holds this position of `point`."""
+        return int(self.starts.searchsorted(position, side="right")) - 1
 
     def element(self, position: int) -> Element:
         item = self.inputs[self.owner(position)]

@@ -118,15 +118,15 @@ class Probes:
         return self.element(positions[0])
 
     def along(self, positions: Array, direction: Array) -> Probe:
-        owners = self.tested.owner(positions)
-        extent, residue = self.scales[owners[0]]
+        extent, residue = self.scales[self.tested.owner(positions[0])]
         # The mean size, taken so that it cannot overflow. A zero has no scale of its own.
         size = float(abs(self.point[positions] / positions.size).sum()) or extent
         terms = self.claimed[:, positions] * direction
         claimed = terms.sum(axis=1)
         # Tolerances follow one typical element, not the sum, so a large input hides no more.
         typical = abs(terms).mean(axis=1)
-        slack = CLOSE * typical + np.hypot.reduce(self.rounding[owners])
+        counts = np.diff(positions.searchsorted(self.tested.starts))  # of each input's elements
+        slack = CLOSE * typical + np.hypot.reduce(self.rounding * np.sqrt(counts))
         steepest = np.maximum(self.largest, np.hypot.reduce(terms, axis=1))
         floors = np.maximum(RESOLUTION * steepest, NEGLIGIBLE)
 
