@@ -125,7 +125,7 @@ class Probes:
         claimed = terms.sum(axis=1)
         # Tolerances follow one typical element, not the sum, so a large input hides no more.
         typical = abs(terms).mean(axis=1)
-        counts = np.diff(positions.searchsorted(self.tested.starts))  # of each input's elements
+        counts = np.diff(positions.searchsorted(self.tested.starts))  # by input; positions ascend
         slack = CLOSE * typical + np.hypot.reduce(self.rounding * np.sqrt(counts))
         steepest = np.maximum(self.largest, np.hypot.reduce(terms, axis=1))
         floors = np.maximum(RESOLUTION * steepest, NEGLIGIBLE)
