@@ -65,6 +65,7 @@ a[np.int64(1)]; a[np.array(1)]; a[a[:, 0].argmax()]; a[True]; a[...]; a[0, 0, ..
 a[:, ::2].ravel(); a[0, ::2].ravel(); a[0, ::2].reshape(-1); a.T.reshape(-1); a.T.ravel("F")
 np.atleast_1d(a[0, 0]); a[0, 0][None]; np.atleast_3d(a); a.diagonal(); np.diag(a[0]); np.copy(a)
 np.concatenate([a]); np.hstack([a]); np.delete(a, [], 0); np.select([a > 0], [a]); np.flip(a, ())
+a.take(0, 0); np.take(a, 0, 1); np.diff(a); np.einsum("ij,ij->ji", a, a); np.diag(a); a.trace()
 """
 
 

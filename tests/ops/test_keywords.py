@@ -201,6 +201,12 @@ def test_forms_that_numpy_allows_on_a_scalar_or_under_an_older_name():
             assert np.row_stack([Value([1.0]), [2.0]]).tolist() == [[1], [2]]  # noqa: NPY201
 
 
+def test_axes_move_in_an_array_that_has_many():
+    x = np.arange(6.0).reshape(2, *[1] * 28, 3)
+    moved = np.moveaxis(Value(x), (0, -1), (7, 2))
+    np.testing.assert_array_equal(moved.numpy(), np.moveaxis(x, (0, -1), (7, 2)), strict=True)
+
+
 def test_the_package_imports_without_a_function_that_numpy_has_deprecated():
     script = "import numpy; vars(numpy).pop('fix', None); import tinygrad_lite"
     assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0

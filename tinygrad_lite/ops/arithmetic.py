@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tinygrad_lite.core import Array, Primitive, as_operand, implements, is_tracked
+from tinygrad_lite.core import Array, as_operand, implements, is_tracked
 from tinygrad_lite.core.convert import PYTHON_NUMBERS
 from tinygrad_lite.ops.masking import beside_constant, picked, scaled, unchanged, weighted
 from tinygrad_lite.ops.registry import declare, elementwise
@@ -52,7 +52,8 @@ positive = elementwise(
 absolute = elementwise(
     np.absolute, lambda grad, out, x: grad * np.sign(x), forward=abs, squared=positive, symbol="abs"
 )
-implements(np.conjugate, np.real)(positive)  # every Value is real
+implements(np.conjugate)(positive)  # every Value is real
+implements(np.real)(lambda val: val)
 implements(np.fabs)(lambda x: absolute(as_float(x, "fabs")))
 
 
@@ -134,7 +135,7 @@ elementwise(
 implements(np.divmod)(lambda a, b: (floor_divide(a, b), remainder(a, b)))
 
 
-cast: Primitive = declare(
+cast = declare(
     "astype",
     lambda x, dtype: np.asarray(x).astype(dtype),
     lambda grad, out, x, dtype: grad,
@@ -149,11 +150,11 @@ cast: Primitive = declare(
 @implements(np.astype)
 def astype(x: Array, dtype: Any, *, copy: bool = True) -> Any:
     dtype = as_operand(np.empty(0, dtype), "astype").dtype
+    if not copy and x.dtype == dtype:
+        return x
     if dtype.kind != "f" and is_tracked(x):
         x = x.detach()  # integers have no derivative
     return cast(x, dtype=dtype)
 
 
-@implements(np.copy)
-def _copy(a: Array) -> Any:
-    return cast(a, dtype=a.dtype)
+implements(np.copy)(lambda a: cast(a, dtype=a.dtype))

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from tinygrad_lite.core import Array, Operand, Value, as_operand, implements
+from tinygrad_lite.core import Array, Operand, Value, as_operand, implements, private_copy
 from tinygrad_lite.core.operand import Numbers
 from tinygrad_lite.ops.arithmetic import as_float
 from tinygrad_lite.ops.reductions import float_only
@@ -116,4 +116,5 @@ def _meshgrid(*xi: Array, copy: bool = True, sparse: bool = False, indexing: str
     lines = [as_operand(x, "meshgrid") for x in xi]
     layouts = np.meshgrid(*map(hollow, lines), copy=False, sparse=True, indexing=indexing)  # type: ignore[call-overload]
     grids = tuple(x.reshape(layout.shape) for x, layout in zip(lines, layouts, strict=True))
-    return grids if sparse else np.broadcast_arrays(*grids)
+    grids = grids if sparse else np.broadcast_arrays(*grids)
+    return tuple(map(private_copy, grids)) if copy else grids

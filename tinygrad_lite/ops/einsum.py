@@ -46,7 +46,7 @@ def _einsum(*operands: Any, optimize: Any = False) -> Any:
         needed = needed_outside(first, second)
         terms[first] = _contracted(terms[first], terms.pop(second), needed, sizes)
     array, labels = terms[0]
-    return transposed(array, [labels.index(label) for label in output])
+    return array if labels == output else array.transpose([labels.index(label) for label in output])
 
 
 def _parse(operands: tuple[Any, ...]) -> tuple[list[Term], Labels]:

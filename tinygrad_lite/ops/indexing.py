@@ -14,7 +14,7 @@ from tinygrad_lite.core.graph import Deferred
 from tinygrad_lite.ops.masking import picked
 from tinygrad_lite.ops.registry import declare
 from tinygrad_lite.ops.shapes import VIEW
-from tinygrad_lite.ops.views import Written, maybe_view, part_of, view
+from tinygrad_lite.ops.views import Written, maybe_view, part_of, place_of, view
 
 # An index such as `[rows, 1:]` is split in two. Its arrays are inputs of the primitive, so they
 # are copied and traced like any other. The rest is a params template: `(ARRAY, slice(1, None))`.
@@ -75,7 +75,7 @@ def index(x: Array, key: Any) -> Any:
     elif are_traced(arrays):
         result = getitem(x, *arrays, template=template)
         by_integers = not any(array.shape for array in arrays)
-        return maybe_view(result, x) if by_integers and result.shape else result
+        return maybe_view(result, place_of(x)) if by_integers and result.shape else result
     if type(x) is Written:
         return part_of(getitem, x, *arrays, template=template)
     return getitem(x, *arrays, template=template)

@@ -37,6 +37,8 @@ def _solve(a: Array, b: Array) -> Any:
 
 @implements(np.linalg.matrix_power)
 def _matrix_power(a: Array, n: int) -> Any:
+    if a.ndim < 2 or a.shape[-2] != a.shape[-1]:
+        raise np.linalg.LinAlgError(f"matrix_power of shape {a.shape}: {SQUARE}")
     if not n:
         return np.where(True, np.eye(a.shape[-1], dtype=a.dtype), a)
     result = a = inv(a) if n < 0 else a

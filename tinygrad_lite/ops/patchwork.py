@@ -81,7 +81,9 @@ class Patchwork:
         if not cells.shape:
             owner, offset = divmod(int(cells), SPAN)
             piece = self.pieces[owner]
-            return piece[np.unravel_index(offset, piece.shape)] if piece.shape else _copy(piece)
+            if not piece.shape:
+                return piece.astype(self.dtype)  # for a Node of its own
+            return piece[np.unravel_index(offset, piece.shape)]
         if not cells.size:
             return np.empty(cells.shape, self.dtype)
 
@@ -99,11 +101,15 @@ class Patchwork:
             offsets[group] += count
             parts.append(part)
             count += part.size
-        joined = _end_to_end(parts)
+        if len({part.shape for part in parts}) > 1:
+            joined = np.concatenate(parts, axis=None)
+        else:
+            joined = np.stack(parts) if len(parts) > 1 else parts[0]
         if not np.array_equal(offsets, np.arange(count)):
-            return _shaped(joined, (count,))[offsets.reshape(cells.shape)]
-        joined = _shaped(joined, cells.shape)
-        return _copy(joined) if joined is parts[0] else joined
+            return (joined if joined.ndim == 1 else joined.flatten())[offsets.reshape(cells.shape)]
+        if joined.shape != cells.shape:
+            return joined.reshape(cells.shape)
+        return joined if len(parts) > 1 else joined.astype(self.dtype)
 
 
 def numbered(shape: tuple[int, ...], first: int = 0) -> Array:
@@ -115,23 +121,6 @@ def as_piece(operand: Array) -> Array:
     return operand if is_tracked(operand) else unwrapped(operand)
 
 
-def _end_to_end(parts: list[Array]) -> Array:
-    if len(parts) == 1:
-        return parts[0]
-    if len({part.shape for part in parts}) == 1:
-        return np.stack(parts)
-    return np.concatenate([_shaped(part, (part.size,)) for part in parts])
-
-
-def _copy(array: Array) -> Array:
-    return array.astype(array.dtype)
-
-
-def _shaped(array: Array, shape: tuple[int, ...]) -> Array:
-    return array if array.shape == shape else array.reshape(shape)
-
-
 def _own_node(result: Array) -> Node:
-    return (
-        result if isinstance(result, Value) else Value(result, requires_grad=False)
-    ).node.shared()
+    value = result if isinstance(result, Value) else Value(result, requires_grad=False)
+    return value.node.shared()

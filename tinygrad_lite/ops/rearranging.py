@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from tinygrad_lite.core import Array, as_operand, implements
+from tinygrad_lite.core import Array, as_operand, implements, private_copy
 from tinygrad_lite.ops.indexing import ARRAY, index, scatter, sliced
 from tinygrad_lite.ops.shapes import (
     along,
@@ -18,6 +18,7 @@ from tinygrad_lite.ops.shapes import (
     paired_lengths,
     reshaped,
 )
+from tinygrad_lite.ops.views import exact_view
 
 
 @implements(np.take)
@@ -32,7 +33,8 @@ def _take(a: Array, indices: Array, axis: int | None = None, *, mode: str = "rai
         indices = np.clip(indices, 0, a.shape[axis] - 1)
     elif mode != "raise":
         raise ValueError(f"take: mode is 'raise', 'wrap' or 'clip', not {mode!r}")
-    return index(a, along(axis, a.ndim, indices))
+    part = index(a, along(axis, a.ndim, indices))
+    return part if indices.shape else private_copy(part)  # one integer would give a view
 
 
 def key_along(shape: tuple[int, ...], indices: Array, axis: int) -> tuple[Array, ...]:
@@ -170,9 +172,9 @@ def _diagonal_key(length: int, offset: int) -> tuple[Array, Array]:
 @implements(np.diagonal)
 def _diagonal(a: Array, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Any:
     length = hollow(a).diagonal(offset, axis1, axis2).shape[-1]
-    if a.ndim > 2 or axis1 % 2:
-        a = np.moveaxis(a, (axis1, axis2), (-2, -1))
-    return index(a, (..., *_diagonal_key(length, offset)))
+    matrices = np.moveaxis(a, (axis1, axis2), (-2, -1)) if a.ndim > 2 or axis1 % 2 else a
+    result = index(matrices, (..., *_diagonal_key(length, offset)))
+    return exact_view(result, a, lambda cells: cells.diagonal(offset, axis1, axis2))
 
 
 @implements(np.diag)

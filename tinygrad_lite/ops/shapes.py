@@ -4,6 +4,7 @@ import itertools
 import math
 import operator
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from tinygrad_lite.core import Array, Operand, as_operand, implements
 from tinygrad_lite.ops.masking import routed, unchanged
 from tinygrad_lite.ops.registry import declare
-from tinygrad_lite.ops.views import view
+from tinygrad_lite.ops.views import exact_view, view
 
 VIEW: dict[str, Any] = {"rearranges": True, "aliases": True, "reads": "shapes"}
 
@@ -105,17 +106,15 @@ def flat_if_no_axis(a: Array, axis: int | None) -> tuple[Array, int]:
     return a, normalize_axis_index(axis, a.ndim)
 
 
-def _at_least(function: Callable[..., Array]) -> None:
-    @implements(function)
-    def add_axes(*arys: Array) -> Any:
-        arrays = [as_operand(a, function.__name__) for a in arys]
-        pairs = [(a, function(hollow(a)).shape) for a in arrays]
-        results = tuple(a if a.shape == shape else a.reshape(shape) for a, shape in pairs)
-        return results[0] if len(results) == 1 else results
+def _at_least(function: Callable[..., Array], *arys: Array) -> Any:
+    arrays = [as_operand(a, function.__name__) for a in arys]
+    pairs = [(a, function(hollow(a)).shape) for a in arrays]
+    results = tuple(a if a.shape == shape else a.reshape(shape) for a, shape in pairs)
+    return results[0] if len(results) == 1 else results
 
 
 for _function in (np.atleast_1d, np.atleast_2d, np.atleast_3d):
-    _at_least(_function)
+    implements(_function)(partial(_at_least, _function))
 
 transpose = declare(
     "transpose",
@@ -147,8 +146,13 @@ implements(np.matrix_transpose, np.linalg.matrix_transpose)(lambda x: _swapaxes(
 
 @implements(np.moveaxis)
 def _moveaxis(a: Array, source: Any, destination: Any) -> Any:
-    # Each axis of this empty array is as long as its own number, so its new shape is the order.
-    return _transpose(a, np.moveaxis(np.empty(range(a.ndim)), source, destination).shape)
+    targets, sources = (normalize_axis_tuple(x, a.ndim, "moveaxis") for x in (destination, source))
+    if len(targets) != len(sources):
+        raise ValueError(f"moveaxis: give one destination for each of the axes {source}")
+    axes = [axis for axis in range(a.ndim) if axis not in sources]
+    for target, axis in sorted(zip(targets, sources, strict=True)):
+        axes.insert(target, axis)
+    return view(transpose, a, axes=tuple(axes))
 
 
 def transposed(a: Array, axes: list[int]) -> Array:
@@ -170,11 +174,16 @@ broadcast_to = declare(
     masking=unchanged,
     **VIEW,
 )
-implements(np.broadcast_to)(lambda array, shape: broadcast_to(array, shape=as_shape(shape)))
+
+
+@implements(np.broadcast_to)
+def _broadcast_to(array: Array, shape: Any) -> Any:
+    result = broadcast_to(array, shape=as_shape(shape))
+    return exact_view(result, array, lambda cells: np.broadcast_to(cells, result.shape))
 
 
 @implements(np.broadcast_arrays)
 def _broadcast_arrays(*args: Array) -> tuple[Array, ...]:
     arrays = [as_operand(a, "broadcast_arrays") for a in args]
     shape = np.broadcast_shapes(*(a.shape for a in arrays))
-    return tuple(broadcast_to(a, shape=shape) for a in arrays)
+    return tuple(a if a.shape == shape else _broadcast_to(a, shape) for a in arrays)

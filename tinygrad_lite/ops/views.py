@@ -1,6 +1,6 @@
 """Which Values would share memory in NumPy, so that a write to one reaches the others.
 
-A Value's `__sharing__` is its `Place` in a `Memory`, or else why it may not be written to.
+A Value's `__sharing__` is its `Place` in a `Memory`, or None for a view of a leaf.
 A write turns each Value of that Memory into a `Written`, which finds its new Node when next asked.
 Values that nobody writes to are thus never checked.
 
@@ -14,6 +14,7 @@ import contextvars
 import threading
 import weakref
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -41,7 +42,7 @@ READ_ONLY = (
 
 # Given some cells, and whether their array lies in C order: is the result a view? None if unknown.
 Shares = Callable[[Array, bool], bool | None]
-Step = Callable[[Value], Value] | None
+Step = Callable[[Array], Array]
 
 lock = threading.RLock()  # threads may fill one array
 
@@ -106,14 +107,18 @@ class Memory(Patchwork):
 class Place:
     """The cells that a Value covers. `step`, if there is one, picks them from the whole array."""
 
-    def __init__(self, memory: Memory, cells: Array, node: Node | None, step: Step = None) -> None:
+    def __init__(self, memory: Memory, cells: Array, step: Step | None = None) -> None:
         self.memory, self.cells, self.step = memory, cells, step
-        self.node, self.as_of = node, memory.written if node else None
-        self.bypassed_at: int | None = None
+        self.is_whole = cells is memory.cells
+        self.node: Node | None = None
+        self.as_of = self.bypassed_at = -1  # the latest write when it had its Node, or was indexed
 
-    @property
-    def is_whole(self) -> bool:
-        return self.cells is self.memory.cells
+    def give_to(self, value: Value) -> Value:
+        """Make this the place of a Value whose Node is up to date."""
+        value.__sharing__, unwritten = self, self.memory.family.unwritten
+        self.node, self.as_of = value.node, self.memory.written
+        unwritten.add(weakref.ref(value, unwritten.discard))
+        return value
 
     @property
     def refusal(self) -> str | None:
@@ -192,77 +197,75 @@ def can_move(value: Value) -> bool:
     return type(value) is Written or (type(value) is Value and not is_trainable(value))
 
 
-def place_of(value: Value) -> Place | str:
-    """Its place, or what it is if nobody may write to it."""
+def place_of(value: Value, is_c_ordered: bool = False) -> Place | None:
+    """None for a leaf or a view of one, to which nobody may write."""
     if not can_move(value):
-        return LEAF
+        return None
     if not hasattr(value, "__sharing__"):
-        _own_memory(value, is_c_ordered=value.ndim == 1)
-    place: Place | str = value.__sharing__
+        with lock:
+            if not hasattr(value, "__sharing__"):  # or another thread has just been here
+                family = Family(value.node.serial)
+                memory = Memory(value.node, family, is_c_ordered or value.ndim == 1)
+                Place(memory, memory.cells).give_to(value)
+    place: Place | None = value.__sharing__
     return place
 
 
 def in_c_order(new: Array) -> Any:
     """Note that NumPy would lay this new array out row by row, so a reshape of it is a view."""
     if type(new) is Value and new.ndim > 1:
-        _own_memory(new, is_c_ordered=True)
+        place_of(new, is_c_ordered=True)
     return new
 
 
-def _own_memory(value: Value, is_c_ordered: bool) -> None:
-    with lock:
-        if not hasattr(value, "__sharing__"):  # or another thread has just been here
-            memory = Memory(value.node, Family(value.node.serial), is_c_ordered)
-            _placed(value, Place(memory, memory.cells, value.node))
+def _has_views(x: Array) -> bool:
+    """NumPy copies a scalar, unless that is itself a view, as `v[0, ...]` is."""
+    return isinstance(x, Value) and (x.shape != () or hasattr(x, "__sharing__"))
 
 
-def exact_view(result: Value, of: Value, cells: Array, step: Step = None) -> Value:
-    """`result`, which in NumPy shares these cells of the other Value."""
+def exact_view(result: Array, of: Array, pick: Step) -> Any:
+    """`result`, which we have computed in some other way, and in NumPy is the view `pick(of)`."""
+    if not _has_views(of):
+        return result
     place = place_of(of)
-    if isinstance(place, str) or (place.memory.is_tracked and not current().recording):
-        return maybe_view(result, of)
-    return _placed(result, Place(place.memory, cells, result.node, step))
+    if place is None or (place.memory.is_tracked and not current().recording):
+        return maybe_view(result, place)
+    return Place(place.memory, pick(place.cells)).give_to(result)
 
 
-def maybe_view(result: Value, of: Value) -> Value:
-    """`result`, which in NumPy may or may not share the memory of the other Value."""
-    place = place_of(of)
-    if isinstance(place, str):
-        result.__sharing__ = place
+def maybe_view(result: Value, place: Place | None) -> Value:
+    """`result`, which in NumPy may or may not share the memory at `place`."""
+    if place is None:
+        result.__sharing__ = None
         return result
     memory = Memory(result.node, place.memory.family, is_c_ordered=False)
     memory.refusal = place.refusal
-    return _placed(result, Place(memory, memory.cells, result.node))
+    return Place(memory, memory.cells).give_to(result)
 
 
 def view(op: Primitive, x: Array, shares: Shares | None = None, **params: Any) -> Any:
     """`op(x)` as a view of `x`, unless `shares` says otherwise."""
-    if not isinstance(x, Value) or not (
-        x.shape or hasattr(x, "__sharing__")
-    ):  # NumPy copies scalars
+    if not _has_views(x):
         return op(x, **params)
     place = place_of(x)
-    if isinstance(place, str):
-        result = op(x, **params)
-        result.__sharing__ = place
-        return result
-    is_view = shares(place.cells, place.memory.is_c_ordered) if shares else True
-    if not is_view:
-        return op(x, **params) if is_view is False else maybe_view(op(x, **params), x)
+    is_view = place and (shares(place.cells, place.memory.is_c_ordered) if shares else True)
+    if not (place and is_view):
+        return op(x, **params) if is_view is False else maybe_view(op(x, **params), place)
 
-    step = (lambda whole: op(whole, **params)) if place.is_whole else None
-    if type(x) is not Written or not _is_in_pieces(place):
-        return exact_view(op(x, **params), x, op.forward(place.cells, **params), step)
+    step = partial(op, **params) if place.is_whole else None
     if place.memory.is_tracked and not current().recording:
-        return maybe_view(part_of(op, x, **params), x)
+        return maybe_view(part_of(op, x, **params), place)
+    if type(x) is not Written or not _is_in_pieces(place):
+        result = op(x, **params)  # first, since its error has the remedy
+        return Place(place.memory, op.forward(place.cells, **params), step).give_to(result)
     result = object.__new__(Written)  # with no Node yet: `A[i][j] = u` should not cost a row
-    result.__sharing__ = Place(place.memory, _cells_of(place, op, params), None, step)
+    result.__sharing__ = Place(place.memory, _cells_of(place, op, params), step)
     return result
 
 
 def part_of(op: Primitive, x: Value, *arrays: Array, **params: Any) -> Any:
     """`op(x, *arrays)` as a copy. If `x` is in pieces, the others stay as they are."""
-    if not _is_in_pieces(place := x.__sharing__):
+    if type(x) is not Written or not _is_in_pieces(place := x.__sharing__):
         return op(x, *arrays, **params)
     with lock:
         return value_of(place.memory.read(_cells_of(place, op, params, *map(unwrapped, arrays))))
@@ -283,12 +286,6 @@ def _cells_of(place: Place, op: Primitive, params: dict[str, Any], *arrays: Arra
         return op.forward(place.cells, *arrays, **params)
     except (IndexError, ValueError):  # the primitive's own message has the dtype and the remedy
         return op(np.empty(place.cells.shape, place.memory.dtype), *arrays, **params)
-
-
-def _placed(value: Value, place: Place) -> Value:
-    value.__sharing__, unwritten = place, place.memory.family.unwritten
-    unwritten.add(weakref.ref(value, unwritten.discard))
-    return value
 
 
 def require_unchanged(value: Value, output: Value, caller: str) -> None:

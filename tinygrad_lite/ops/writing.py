@@ -21,7 +21,8 @@ from tinygrad_lite.core import (
 from tinygrad_lite.ops.indexing import ARRAY, Template, are_traced, fill, parsed
 from tinygrad_lite.ops.labels import Labelled
 from tinygrad_lite.ops.patchwork import as_piece, numbered
-from tinygrad_lite.ops.views import Place, Written, lock, place_of, scopes
+from tinygrad_lite.ops.reductions import in_dtype
+from tinygrad_lite.ops.views import LEAF, Place, Written, lock, place_of, scopes
 
 
 @implements(operator.setitem)
@@ -58,7 +59,7 @@ def update(v: Operand, operate: Callable[[Any, Any], Any], sign: str, other: Any
             f"`v {sign}= u` gives {result.dtype} {result.shape}, which does not fit into v's "
             f"{dtype} {v.shape}. Write `v = v {sign} u`."
         )
-    _replace(place, result if result.dtype == dtype else result.astype(dtype))
+    _replace(place, in_dtype(result, dtype))
     return v
 
 
@@ -77,18 +78,14 @@ def _writable(v: Any, write: str, hint: str = "") -> Place:
             f"{write} cannot change a Value that came from a table, which goes by labels. Take "
             f"the numbers out of the table first, with .to_numpy().{hint}"
         )
-    place = place_of(v)
-    scope = next(scopes(), None)
-    if (
-        scope
-        and (v.node.serial if isinstance(place, str) else place.memory.family.born) < scope.since
-    ):
+    place, scope = place_of(v), next(scopes(), None)
+    if scope and (place.memory.family.born if place else v.node.serial) < scope.since:
         raise scope.refusal(
             f"{write} cannot change the function's argument, a Value from outside it, or a view "
             f"of those. Take `v = v.copy()` first, or make the array inside the function.{hint}"
         )
-    if isinstance(place, str) or place.refusal:
-        raise TypeError(f"{write} cannot change {getattr(place, 'refusal', place)}{hint}")
+    if place is None or place.refusal:
+        raise TypeError(f"{write} cannot change {place.refusal if place else LEAF}{hint}")
     if not v.shape:
         raise TypeError(f"{write} cannot change a scalar. Give the name a new Value.")
     place.memory.require_certain()
