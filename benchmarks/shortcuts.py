@@ -51,7 +51,6 @@ def main():
             replaced("ops.activations._at_least", np.maximum),
             ("relu of a scalar", scalars[0].relu),
         ),
-        "product": (replaced("ops.products.product", np.matmul), small),
         "_bias_rule": (
             mock.patch.object(linear, "rules", (*linear.rules[:2], lambda grad, *_: grad)),
             small,

@@ -159,7 +159,7 @@ def test_every_supported_function_has_a_recipe():
         (lambda v: np.linalg.svd(v[None]), "full_matrices=False"),
         (lambda v: np.linalg.matrix_power(v, 2), "square"),
         (lambda v: np.linalg.matrix_power(v[None], 0), "square"),
-        (lambda v: np.moveaxis(v[None], (0, 1), 0), "one destination"),
+        (lambda v: np.moveaxis(v[None], (0, 1), 0), "same number"),
         (lambda v: np.pad(v, -1), "0 or more"),
         (lambda v: np.split(v, 2), "array_split"),
         (lambda v: np.average(v, weights=[1, -1, 0]), "sum to zero"),

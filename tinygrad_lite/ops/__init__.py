@@ -29,7 +29,6 @@ from tinygrad_lite.ops import (  # noqa: F401
     shapes,
     sorting,
     statistics,
-    ufunc_methods,
     unsupported,
     writing,
 )

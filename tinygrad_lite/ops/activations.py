@@ -79,12 +79,6 @@ def _leaky(x: Array, slope: Array) -> Array:
     return _at_least(x, 0) - slope * _at_least(-x, 0)
 
 
-def _leaky_rule(grad: Array, out: Array, x: Array, slope: Array) -> Array:
-    if _is_large(x) and type(slope) is float and 0 < slope < 1:
-        return grad * np.maximum(x > 0, x.dtype.type(slope))
-    return grad * ((x > 0).astype(x.dtype) + slope * (x <= 0).astype(x.dtype))
-
-
 def _leaky_masking(rule: Rule, grad: Array, used: Array, node: Node, at: int) -> Masked:
     x, slope = node.args
     if at:
@@ -107,7 +101,7 @@ relu_op = _activation(
 leaky_relu_op = _activation(
     "leaky_relu",
     _leaky,
-    _leaky_rule,
+    lambda grad, out, x, slope: grad * ((x <= 0).astype(x.dtype) * slope + (x > 0)),
     lambda grad, out, x, slope: -grad * relu_op(-x),
     masking=_leaky_masking,
 )

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tinygrad_lite.core import Array, as_operand, implements, is_tracked
+from tinygrad_lite.core import Array, Primitive, as_operand, implements, is_tracked
 from tinygrad_lite.core.convert import PYTHON_NUMBERS
 from tinygrad_lite.ops.masking import beside_constant, picked, scaled, unchanged, weighted
 from tinygrad_lite.ops.registry import declare, elementwise
@@ -135,7 +135,7 @@ elementwise(
 implements(np.divmod)(lambda a, b: (floor_divide(a, b), remainder(a, b)))
 
 
-cast = declare(
+cast: Primitive = declare(
     "astype",
     lambda x, dtype: np.asarray(x).astype(dtype),
     lambda grad, out, x, dtype: grad,

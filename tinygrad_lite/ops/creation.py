@@ -1,6 +1,7 @@
 """New arrays: to fill, from nested lists, or from the shape or the numbers of others."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,27 +18,23 @@ from tinygrad_lite.ops.views import in_c_order, scopes
 
 def zeros(shape: int | Sequence[int], dtype: DTypeLike | None = None) -> Value:
     """A constant Value of zeros, to fill with `v[i] = u`."""
-    return array(np.zeros(shape, _no_length(dtype)))
+    return _to_fill(np.zeros, shape, dtype)
 
 
 def ones(shape: int | Sequence[int], dtype: DTypeLike | None = None) -> Value:
     """A constant Value of ones, to fill with `v[i] = u`."""
-    return array(np.ones(shape, _no_length(dtype)))
+    return _to_fill(np.ones, shape, dtype)
 
 
-def _no_length(dtype: Any) -> Any:
+def _to_fill(function: Any, shape: Any, dtype: Any = None, *args: Any, **options: Any) -> Value:
     if isinstance(dtype, int):
         raise TypeError("give the shape as one tuple, as in tg.zeros((2, 3))")
-    return dtype
-
-
-def _to_fill(function: Callable[..., Array]) -> Callable[..., Value]:
-    return lambda *args, **options: array(function(*args, **options))
+    return array(function(shape, dtype, *args, **options))
 
 
 # NumPy comes here only for a call with `like=v`.
-implements(np.zeros, np.empty)(_to_fill(np.zeros))
-implements(np.ones)(_to_fill(np.ones))
+implements(np.zeros, np.empty)(partial(_to_fill, np.zeros))
+implements(np.ones)(partial(_to_fill, np.ones))
 
 
 @implements(np.array)
@@ -53,9 +50,7 @@ def array(object: Numbers, dtype: DTypeLike | None = None) -> Value:
     return result
 
 
-@implements(Operand.copy)
-def _copy_in_c_order(a: Array) -> Any:
-    return in_c_order(a.astype(a.dtype))
+implements(Operand.copy)(lambda a: in_c_order(a.astype(a.dtype)))
 
 
 def _fillable(numbers: Array, like: Array) -> Array:
@@ -70,16 +65,6 @@ def _like(function: Callable[..., Array]) -> Callable[..., Array]:
 
 implements(np.zeros_like, np.empty_like)(_like(np.zeros_like))
 implements(np.ones_like)(_like(np.ones_like))
-
-
-def _from_shape(function: Callable[..., Array]) -> Callable[..., Array]:
-    """The answer does not depend on the Value's numbers, so it is plain NumPy."""
-    return lambda a, *args, **options: function(hollow(a), *args, **options)
-
-
-_function: Any
-for _function in (np.imag, np.diag_indices_from, np.tril_indices_from, np.triu_indices_from):
-    implements(_function)(_from_shape(_function))
 
 
 @implements(np.full_like)

@@ -1,13 +1,17 @@
 """The eigendecomposition of a symmetric matrix, and the singular value decomposition."""
 
-from typing import Any, NamedTuple
+from collections import namedtuple
+from typing import Any
 
 import numpy as np
 
 from tinygrad_lite.core import Array, Primitive, implements
-from tinygrad_lite.ops.linalg import SQUARE, on_matrices, onto_lower_triangle
+from tinygrad_lite.ops.linalg import MATRIX, SQUARE, on_matrices, onto_lower_triangle
 from tinygrad_lite.ops.logic import require, unknown
 from tinygrad_lite.ops.sorting import share_ties
+
+EighResult = namedtuple("EighResult", ["eigenvalues", "eigenvectors"])
+SVDResult = namedtuple("SVDResult", ["U", "S", "Vh"])
 
 REPEATED = (
     "An eigenvalue or singular value is repeated, or a singular value is 0, so its vectors are "
@@ -52,11 +56,6 @@ eigh: Primitive = on_matrices(
 )
 
 
-class EighResult(NamedTuple):
-    eigenvalues: Any
-    eigenvectors: Any
-
-
 @implements(np.linalg.eigh)
 def _values_and_vectors(a: Array, UPLO: str = "L") -> EighResult:
     if UPLO.upper() not in ("L", "U"):
@@ -88,19 +87,9 @@ def _svd_rule(grad: Array, out: Array, a: Array, *saved: Array, output: int) -> 
 
 
 svd: Primitive = on_matrices(
-    "svd",
-    lambda a: tuple(np.linalg.svd(a, full_matrices=False)),
-    _svd_rule,
-    outputs=3,
-    remedy="The last two axes must hold a finite matrix.",
+    "svd", lambda a: tuple(np.linalg.svd(a, False)), _svd_rule, outputs=3, remedy=MATRIX
 )
 implements(np.linalg.svdvals)(lambda x: svd(x)[1])
-
-
-class SVDResult(NamedTuple):
-    U: Any
-    S: Any
-    Vh: Any
 
 
 @implements(np.linalg.svd)

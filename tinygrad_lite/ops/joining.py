@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from tinygrad_lite.core import Array, as_operand, implements
-from tinygrad_lite.ops.registry import declare
+from tinygrad_lite.ops.reductions import in_dtype
+from tinygrad_lite.ops.registry import declare, reuse_numpys
 from tinygrad_lite.ops.shapes import along, flattened
 
 
@@ -36,8 +37,7 @@ stack = declare(
 
 @implements(np.stack)
 def _stack_arrays(arrays: Iterable[Array], axis: int = 0, *, dtype: Any = None) -> Any:
-    stacked = stack(*arrays, axis=axis)
-    return stacked if dtype is None else stacked.astype(dtype)
+    return in_dtype(stack(*arrays, axis=axis), dtype)
 
 
 def _concatenate_rule(grad: Array, out: Array, *parts: Array, axis: int) -> list[Array]:
@@ -60,8 +60,7 @@ concatenate = declare(
 def _concatenate(arrays: Iterable[Array], axis: int | None = 0, *, dtype: Any = None) -> Any:
     if axis is None:
         arrays = [flattened(as_operand(a, "concatenate")) for a in arrays]
-    joined = concatenate(*arrays, axis=axis or 0)
-    return joined if dtype is None else joined.astype(dtype)
+    return in_dtype(concatenate(*arrays, axis=axis or 0), dtype)
 
 
 implements(np.append)(lambda arr, values, axis=None: _concatenate([arr, values], axis))
@@ -111,7 +110,4 @@ def _split(ary: Array, indices_or_sections: Any, axis: int = 0) -> list[Array]:
     return pieces
 
 
-implements(np.vsplit)(lambda ary, indices_or_sections: _split(ary, indices_or_sections))
-implements(np.hsplit)(
-    lambda ary, indices_or_sections: _split(ary, indices_or_sections, min(np.ndim(ary) - 1, 1))
-)
+reuse_numpys(np.vsplit, np.hsplit, np.dsplit)

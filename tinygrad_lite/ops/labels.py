@@ -6,7 +6,6 @@ once in plain NumPy, and goes ahead only if the two agree.
 """
 
 import contextlib
-import math
 import operator
 import warnings
 from collections.abc import Callable
@@ -173,12 +172,9 @@ def _made_up(shape: tuple[int, ...], seed: int) -> Array:
 
 def _sample(operand: Array, seed: int, with_gap: bool) -> Array:
     """Actual numbers could agree by chance, as zeros do. Indices and masks have to be actual."""
-    if operand.dtype.kind != "f" and current().concrete:
-        return unwrapped(operand)
     if operand.dtype.kind != "f":
-        return (
-            (np.arange(math.prod(operand.shape)) % 2).reshape(operand.shape).astype(operand.dtype)
-        )
+        alternating = np.resize(np.array([0, 1], operand.dtype), operand.shape)
+        return unwrapped(operand) if current().concrete else alternating
     numbers = _made_up(operand.shape, seed)
     numbers.flat[: int(with_gap)] = np.nan
     return numbers

@@ -1,21 +1,27 @@
 """The pseudo-inverse, least squares, and the QR factorisation."""
 
-from typing import Any, NamedTuple
+from collections import namedtuple
+from typing import Any
 
 import numpy as np
 
 from tinygrad_lite.core import Array, Operand, Primitive, implements, unwrapped
 from tinygrad_lite.ops.arithmetic import as_float
 from tinygrad_lite.ops.eigen import resolution, svd
-from tinygrad_lite.ops.linalg import on_matrices, solve
+from tinygrad_lite.ops.linalg import MATRIX, on_matrices, solve
 from tinygrad_lite.ops.logic import require
 
-MATRIX = "The last two axes must hold a finite matrix."
+QRResult = namedtuple("QRResult", ["Q", "R"])
+
 # The pseudo-inverse jumps where the rank changes, and its rule cannot know whether the rank will.
 DEFICIENT = (
     "pinv and lstsq have no derivative in a matrix that lacks full rank, or of which rcond drops a "
     "part. Remove the dependent columns, or add a ridge: "
     "np.linalg.solve(a.T @ a + ridge * np.eye(n), a.T @ b)."
+)
+RESIDUALS = (
+    "lstsq: the matrix lacks full rank, which would change the shape of the residuals in compiled "
+    "code. Write np.linalg.pinv(a) @ b."
 )
 DEPENDENT = (
     "qr has no derivative where a column depends on those before it, since Q is arbitrary there. "
@@ -66,20 +72,11 @@ def _lstsq(a: Array, b: Array, rcond: float | None = None) -> Any:
     x = x + inverse @ (b - a @ x)  # wins back the digits that an explicit inverse loses
     rank = (values > rcond * values[:1]).sum(dtype=np.int32)
     squares = np.atleast_1d(((b - a @ x) ** 2).sum(0))
-    residuals = squares if rows > columns and _is_full(rank, columns) else squares[:0]
-    return x.astype(dtype), residuals.astype(dtype), rank, values.astype(dtype)
-
-
-def _is_full(rank: Array, columns: int) -> bool:
-    """The answer decides a shape, so under `jit` it has to be the same on every call."""
-    if not isinstance(unwrapped(rank), Operand):
-        return bool(rank == columns)
-    complaint = (
-        "lstsq: the matrix lacks full rank, which would change the shape of the residuals in "
-        "compiled code. Write np.linalg.pinv(a) @ b."
-    )
-    require(rank == columns, complaint=lambda: complaint)
-    return True
+    if rows > columns and isinstance(unwrapped(rank), Operand):  # every call needs one shape
+        require(rank == columns, complaint=lambda: RESIDUALS)
+    elif rows <= columns or rank < columns:
+        squares = squares[:0]
+    return x.astype(dtype), squares.astype(dtype), rank, values.astype(dtype)
 
 
 def _qr_rule(grad: Array, out: Array, a: Array, *saved: Array, output: int) -> Array:
@@ -104,11 +101,6 @@ def _qr_rule(grad: Array, out: Array, a: Array, *saved: Array, output: int) -> A
 qr: Primitive = on_matrices(
     "qr", lambda a: tuple(np.linalg.qr(a)), _qr_rule, outputs=2, remedy=MATRIX
 )
-
-
-class QRResult(NamedTuple):
-    Q: Any
-    R: Any
 
 
 @implements(np.linalg.qr)

@@ -1,7 +1,8 @@
 """Solving, inverting and factoring. Each function takes a matrix or a stack of them."""
 
 import functools
-from typing import Any, NamedTuple
+from collections import namedtuple
+from typing import Any
 
 import numpy as np
 
@@ -10,6 +11,9 @@ from tinygrad_lite.ops.masking import by_matrix
 from tinygrad_lite.ops.registry import declare
 from tinygrad_lite.ops.scans import prod
 
+SlogdetResult = namedtuple("SlogdetResult", ["sign", "logabsdet"])
+
+MATRIX = "The last two axes must hold a finite matrix."
 SQUARE = "The last two axes must hold a square matrix."
 INVERTIBLE = "The last two axes must hold a square matrix that has an inverse."
 
@@ -78,11 +82,6 @@ det = on_matrices(
     "det", np.linalg.det, lambda grad, out, a: grad[..., None, None] * cofactors(a), remedy=SQUARE
 )
 implements(np.linalg.det)(lambda a: det(a))
-
-
-class SlogdetResult(NamedTuple):
-    sign: Any
-    logabsdet: Any
 
 
 def _slogdet_rule(grad: Array, out: Array, a: Array, *saved: Array, output: int) -> Array:

@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -30,10 +31,6 @@ for _predicate in (np.isnan, np.isinf, np.isfinite, np.signbit):
     elementwise(_predicate)
 implements(np.isposinf)(lambda x: x == np.inf)
 implements(np.isneginf)(lambda x: x == -np.inf)
-implements(np.isreal)(lambda x: np.ones(x.shape, bool))
-implements(np.iscomplex)(lambda x: np.zeros(x.shape, bool))
-implements(np.isrealobj)(lambda x: True)
-implements(np.iscomplexobj)(lambda x: False)
 
 isclose = declare("isclose", np.isclose, elementwise=True)
 
@@ -45,9 +42,7 @@ def _isclose(
     return isclose(a, b, rtol, atol, equal_nan=equal_nan)
 
 
-@implements(np.allclose)
-def _allclose(*args: Any, **kwargs: Any) -> Any:
-    return _isclose(*args, **kwargs).all()
+implements(np.allclose)(lambda *args, **options: _isclose(*args, **options).all())
 
 
 @implements(np.array_equal)
@@ -64,7 +59,18 @@ implements(np.argwhere)(lambda a: np.argwhere(np.asarray(a != 0)))
 
 implements(np.shape)(lambda a: a.shape)
 implements(np.ndim)(lambda a: a.ndim)
-implements(np.size)(lambda a, axis=None: np.size(hollow(a), axis))
+
+
+def _from_shape(function: Any, a: Array, *args: Any, **options: Any) -> Any:
+    """The answer does not depend on the Value's numbers, so it is plain NumPy."""
+    return function(hollow(a), *args, **options)
+
+
+for _question in (
+    *(np.size, np.imag, np.isreal, np.iscomplex, np.isrealobj, np.iscomplexobj),
+    *(np.diag_indices_from, np.tril_indices_from, np.triu_indices_from),
+):
+    implements(_question)(partial(_from_shape, _question))
 
 
 @implements(np.result_type)

@@ -4,6 +4,7 @@ import itertools
 import math
 import operator
 from collections.abc import Iterable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -21,26 +22,13 @@ def _rows(x: Array) -> Array:
     return x if x.ndim == 2 else x.reshape(math.prod(x.shape[:-1]), x.shape[-1])
 
 
-def product(a: Array, b: Array) -> Array:
-    """`a @ b` for a matrix b, by whichever call is quickest."""
-    if type(a) is not np.ndarray or type(b) is not np.ndarray:
-        return a @ b
-    if a.ndim > 2:  # one product, not one per batch
-        return (_rows(a) @ b).reshape(*a.shape[:-1], b.shape[1])
-    if 1 < a.size < 4096 and 1 < b.size < 4096:  # by a lone 0, `dot` would turn ∞ into 0
-        return a.dot(b)  # it is quicker to call, but first fills its result with zeros
-    if len(b) >= 2048 and len(a) < b.shape[1] and b.flags.f_contiguous:
-        return (b.T @ a.T).T  # for long sums, BLAS does better with the larger factor first
-    return a @ b
-
-
 # NumPy treats a vector as a row on the left and a column on the right, then drops that axis.
 def _matmul_left_rule(grad: Array, out: Array, a: Array, b: Array) -> Array:
     if b.ndim == 1:
         return grad * b if a.ndim == 1 else grad[..., None] * b
     if a.ndim == 1 and b.ndim > 2:
         return (b @ grad[..., None])[..., 0]
-    return product(grad, b.T) if b.ndim == 2 else grad @ b.swapaxes(-1, -2)
+    return grad @ b.swapaxes(-1, -2)
 
 
 def _matmul_right_rule(grad: Array, out: Array, a: Array, b: Array) -> Array:
@@ -49,7 +37,7 @@ def _matmul_right_rule(grad: Array, out: Array, a: Array, b: Array) -> Array:
     if b.ndim == 1:
         return (grad if a.ndim == 2 else grad.reshape(grad.size)) @ _rows(a)
     if b.ndim == 2:
-        return product(_rows(a).T, _rows(grad))  # not one product per batch, and then their sum
+        return _rows(a).T @ _rows(grad)  # not one product per batch, and then their sum
     return a.swapaxes(-1, -2) @ grad
 
 
@@ -61,9 +49,8 @@ def product_masking(rule: Rule, grad: Array, used: Array, node: Node, at: int) -
     elif used is True:
         return rule(grad), True
     else:  # one line of ones stands for all the lines
-        args[1 - at] = np.ones_like(other, np.float32)[
-            along(at - 2, other.ndim, slice(1)) if other.ndim > 1 else ...
-        ]
+        line = along(at - 2, other.ndim, slice(1)) if other.ndim > 1 else ...
+        args[1 - at] = np.ones_like(other, np.float32)[line]
     return rule(grad), through_rule(used, node, at, args)
 
 
@@ -134,9 +121,9 @@ def _linear_masking(rule: Rule, grad: Array, used: Array, node: Node, at: int) -
 # A layer's `h @ weight.T + bias` for a matrix h, as one node in place of three.
 linear = declare(
     "linear",
-    lambda h, weight, bias: product(h, weight.T) + bias,
-    lambda grad, out, h, weight, bias: product(grad, weight),
-    lambda grad, out, h, weight, bias: product(grad.T, h),
+    lambda h, weight, bias: h @ weight.T + bias,
+    lambda grad, out, h, weight, bias: grad @ weight,
+    lambda grad, out, h, weight, bias: grad.T @ h,
     _bias_rule,
     masking=_linear_masking,
     reads="others",
@@ -203,6 +190,17 @@ def _flat(a: Array) -> Array:
 
 implements(np.vdot)(lambda a, b: matmul(_flat(a), _flat(b)))
 implements(np.outer, np.linalg.outer)(lambda a, b: _flat(a)[:, None] * _flat(b))
+
+
+def _every_pair(ufunc: np.ufunc, a: Array, b: Array) -> Any:
+    """`np.subtract.outer` and its kin. A ufunc that is not supported says so itself."""
+    a, b = as_operand(a, ufunc.__name__), as_operand(b, ufunc.__name__)
+    return ufunc(a.reshape(a.shape + (1,) * b.ndim), b)
+
+
+for _ufunc in vars(np).values():
+    if isinstance(_ufunc, np.ufunc) and _ufunc.nin == 2 and _ufunc.signature is None:
+        implements(_ufunc.outer)(partial(_every_pair, _ufunc))
 
 
 @implements(np.vecdot, np.linalg.vecdot)

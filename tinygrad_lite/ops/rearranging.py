@@ -8,6 +8,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from tinygrad_lite.core import Array, as_operand, implements, private_copy
 from tinygrad_lite.ops.indexing import ARRAY, index, scatter, sliced
+from tinygrad_lite.ops.registry import reuse_numpys
 from tinygrad_lite.ops.shapes import (
     along,
     as_shape,
@@ -63,21 +64,16 @@ def _delete(arr: Array, obj: Any, axis: int | None = None) -> Any:
     return _take(arr, np.delete(np.arange(arr.shape[axis]), unwanted), axis)
 
 
-@implements(np.flip)
-def _flip(m: Array, axis: Any = None) -> Any:
-    axes = range(m.ndim) if axis is None else normalize_axis_tuple(axis, m.ndim, "flip")
-    return m[tuple(slice(None, None, -1 if at in axes else 1) for at in range(m.ndim))]
-
-
-implements(np.flipud)(lambda m: _flip(m, 0))
-implements(np.fliplr)(lambda m: _flip(m, 1))
+reuse_numpys(np.flip)
+implements(np.flipud)(lambda m: np.flip(m, 0))
+implements(np.fliplr)(lambda m: np.flip(m, 1))
 
 
 @implements(np.rot90)
 def _rot90(m: Array, k: int = 1, axes: Any = (0, 1)) -> Any:
     if len(plane := normalize_axis_tuple(axes, m.ndim, "rot90")) != 2:
         raise ValueError(f"rot90: axes names the two axes of a plane, so cannot be {axes!r}")
-    flipped = _flip(m, [(), plane[1], plane, plane[0]][k % 4])
+    flipped = np.flip(m, [(), plane[1:], plane, plane[:1]][k % 4])
     return flipped.swapaxes(*plane) if k % 2 else flipped
 
 
@@ -156,13 +152,7 @@ def _blocks(item: Any) -> tuple[Array, int]:
     return np.concatenate(parts, -max(depths)), max(depths)
 
 
-@implements(np.block)
-def _block(arrays: Any) -> Any:
-    joined, depth = _blocks(arrays)
-    return joined if depth else joined.copy()
-
-
-implements(np.dsplit)(lambda ary, indices_or_sections: np.split(ary, indices_or_sections, 2))
+implements(np.block)(lambda arrays: _blocks(arrays)[0])
 
 
 def _diagonal_key(length: int, offset: int) -> tuple[Array, Array]:
@@ -193,8 +183,7 @@ def _trace(a: Array, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Any
 
 
 implements(np.diagflat)(lambda v, k=0: _diag(v.ravel(), k))
-implements(np.linalg.diagonal)(lambda x, *, offset=0: _diagonal(x, offset, -2, -1))
-implements(np.linalg.trace)(lambda x, *, offset=0, dtype=None: _trace(x, offset, -2, -1, dtype))
+reuse_numpys(np.linalg.diagonal, np.linalg.trace)
 
 
 def _triangle(m: Array, k: int) -> Array:

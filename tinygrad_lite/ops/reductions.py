@@ -66,6 +66,11 @@ def in_dtype(result: Array, dtype: Any) -> Array:
     return result if dtype is None or result.dtype == dtype else result.astype(dtype)
 
 
+def from_first_axis(function: Callable[..., Array]) -> Callable[..., Array]:
+    """`np.add.reduce` and its kin are `np.sum` and its kin, but for the default axis."""
+    return lambda array, axis=0, **options: function(array, axis, **options)
+
+
 def _reducer(ufunc: np.ufunc, longest: int) -> Callable[..., Array]:
     def reduce(x: Array, axis: Axis, keepdims: bool, out: Array = None) -> Array:
         return ufunc.reduce(by_columns(x, axis, longest), axis, None, out, keepdims=keepdims)
@@ -116,17 +121,25 @@ mean_op = declare(
 )
 
 
-@implements(np.sum)
-def _sum(
-    a: Array, axis: Axis = None, dtype: Any = None, out: None = None, keepdims: bool = False,
-    initial: Array = None, where: Array = True,
-) -> Any:  # fmt: skip
-    if where is not True:
-        a = np.where(where, a, False)
-    total = sum_op(prepared(a, dtype, out), axis=axis, keepdims=keepdims)
-    if initial is not None:
-        total = total + in_dtype(as_operand(initial, "sum"), dtype or total.dtype)
-    return in_dtype(total, dtype)
+def totalling(ufunc: np.ufunc, reduce: Callable[..., Array]) -> Callable[..., Array]:
+    """`np.sum` or `np.prod`, from a function that takes only `axis` and `keepdims`."""
+
+    def total(
+        a: Array, axis: Axis = None, dtype: Any = None, out: None = None, keepdims: bool = False,
+        initial: Array = None, where: Array = True,
+    ) -> Any:  # fmt: skip
+        if where is not True:
+            a = np.where(where, a, bool(ufunc.identity))  # a boolean takes any dtype beside it
+        result = reduce(prepared(a, dtype, out), axis=axis, keepdims=keepdims)
+        if initial is not None:
+            result = ufunc(result, in_dtype(as_operand(initial, "initial="), dtype or result.dtype))
+        return in_dtype(result, dtype)
+
+    return total
+
+
+_sum = implements(np.sum)(totalling(np.add, sum_op))
+implements(np.add.reduce)(from_first_axis(np.sum))
 
 
 @implements(np.mean)
@@ -154,6 +167,8 @@ def _reduction(name: str, forward: Callable[..., Array], rule: Rule | None = Non
 
 implements(np.max, np.amax)(_reduction("max", np.maximum.reduce, _extreme_rule))
 implements(np.min, np.amin)(_reduction("min", np.minimum.reduce, _extreme_rule))
+implements(np.maximum.reduce)(from_first_axis(np.max))
+implements(np.minimum.reduce)(from_first_axis(np.min))
 implements(np.nanmax)(_reduction("nanmax", np.nanmax, _nan_extreme_rule))
 implements(np.nanmin)(_reduction("nanmin", np.nanmin, _nan_extreme_rule))
 implements(np.all)(_reduction("all", np.logical_and.reduce))

@@ -40,3 +40,9 @@ def elementwise(
     else:
         implements(ufunc)(op.unary if rules and ufunc.nin == 1 else op)
     return op
+
+
+def reuse_numpys(*functions: Any) -> None:
+    """NumPy's own code for these makes only supported calls, so it runs on Values as it is."""
+    for function in functions:
+        implements(function)(function.__wrapped__)

@@ -25,10 +25,8 @@ def ones(shape: int | tuple[int, ...], dtype: Any) -> Array:
 def by_columns(x: Array, axis: Axis, longest: int) -> Array:
     """`x`, laid out so that a reduction of its last axis, if that is short, takes whole columns."""
     is_large = type(x) is np.ndarray and x.size >= _MANY and x.flags.c_contiguous
-    is_short = (
-        is_large and x.shape[-1] <= longest and x.dtype != np.float16
-    )  # which adds in float32
-    if is_short and axis in (-1, x.ndim - 1, (x.ndim - 1,)):
+    is_last = is_large and axis in (-1, x.ndim - 1, (x.ndim - 1,))
+    if is_last and x.shape[-1] <= longest and x.dtype != np.float16:  # which adds in float32
         return np.moveaxis(np.moveaxis(x, -1, 0).copy(), 0, -1)
     return x
 

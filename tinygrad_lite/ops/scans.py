@@ -1,23 +1,22 @@
 """Running sums and products, and differences between neighbours."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from tinygrad_lite.core import (
-    Array,
-    Axis,
-    Node,
-    Primitive,
-    Rule,
-    as_operand,
-    implements,
-    is_tracked,
-)
+from tinygrad_lite.core import Array, Axis, Node, Rule, as_operand, implements, is_tracked
 from tinygrad_lite.ops.arithmetic import as_float
 from tinygrad_lite.ops.masking import Masked, along_axis, cleared, routed
-from tinygrad_lite.ops.reductions import in_dtype, over_last_axis, prepared
+from tinygrad_lite.ops.reductions import (
+    from_first_axis,
+    in_dtype,
+    over_last_axis,
+    prepared,
+    totalling,
+)
 from tinygrad_lite.ops.registry import declare
 from tinygrad_lite.ops.shapes import along, flat_if_no_axis
 
@@ -27,7 +26,7 @@ def _sums_onward(x: Array, axis: int) -> Array:
     return np.flip(cumsum(np.flip(x, axis), axis=axis), axis)
 
 
-cumsum: Primitive = declare(
+cumsum = declare(
     "cumsum", np.cumsum, lambda grad, out, x, axis: _sums_onward(grad, axis), masking=routed
 )
 
@@ -84,29 +83,19 @@ cumprod = declare("cumprod", np.cumprod, _cumprod_rule, masking=_cumprod_masking
 prod = declare("prod", lambda x: np.multiply.reduce(x, -1), _prod_rule, masking=along_axis)
 
 
-@implements(np.cumsum)
-def _cumsum(a: Array, axis: int | None = None, dtype: Any = None, out: None = None) -> Any:
+def _running(
+    op: Callable[..., Array], a: Array, axis: int | None = None, dtype: Any = None, out: None = None
+) -> Any:
     a, axis = flat_if_no_axis(prepared(a, dtype, out), axis)
-    return in_dtype(cumsum(a, axis=axis), dtype)
+    return in_dtype(op(a, axis=axis), dtype)
 
 
-@implements(np.cumprod)
-def _cumprod(a: Array, axis: int | None = None, dtype: Any = None, out: None = None) -> Any:
-    a, axis = flat_if_no_axis(prepared(a, dtype, out), axis)
-    return in_dtype(cumprod(a, axis=axis), dtype)
-
-
-@implements(np.prod)
-def _prod(
-    a: Array, axis: Axis = None, dtype: Any = None, out: None = None, keepdims: bool = False,
-    initial: Array = None, where: Array = True,
-) -> Any:  # fmt: skip
-    if where is not True:
-        a = np.where(where, a, True)
-    product = over_last_axis(prod, prepared(a, dtype, out), axis, keepdims)
-    if initial is not None:
-        product = product * in_dtype(as_operand(initial, "prod"), dtype or product.dtype)
-    return in_dtype(product, dtype)
+implements(np.cumsum)(partial(_running, cumsum))
+implements(np.cumprod)(partial(_running, cumprod))
+implements(np.prod)(totalling(np.multiply, partial(over_last_axis, prod)))
+implements(np.add.accumulate)(from_first_axis(np.cumsum))
+implements(np.multiply.accumulate)(from_first_axis(np.cumprod))
+implements(np.multiply.reduce)(from_first_axis(np.prod))
 
 
 def _neighbours(a: Array, axis: int) -> tuple[Array, Array]:

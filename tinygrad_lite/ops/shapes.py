@@ -12,7 +12,7 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from tinygrad_lite.core import Array, Operand, as_operand, implements
 from tinygrad_lite.ops.masking import routed, unchanged
-from tinygrad_lite.ops.registry import declare
+from tinygrad_lite.ops.registry import declare, reuse_numpys
 from tinygrad_lite.ops.views import exact_view, view
 
 VIEW: dict[str, Any] = {"rearranges": True, "aliases": True, "reads": "shapes"}
@@ -142,17 +142,7 @@ def _swapaxes(a: Array, axis1: int, axis2: int) -> Any:
 
 
 implements(np.matrix_transpose, np.linalg.matrix_transpose)(lambda x: _swapaxes(x, -1, -2))
-
-
-@implements(np.moveaxis)
-def _moveaxis(a: Array, source: Any, destination: Any) -> Any:
-    targets, sources = (normalize_axis_tuple(x, a.ndim, "moveaxis") for x in (destination, source))
-    if len(targets) != len(sources):
-        raise ValueError(f"moveaxis: give one destination for each of the axes {source}")
-    axes = [axis for axis in range(a.ndim) if axis not in sources]
-    for target, axis in sorted(zip(targets, sources, strict=True)):
-        axes.insert(target, axis)
-    return view(transpose, a, axes=tuple(axes))
+reuse_numpys(np.moveaxis)
 
 
 def transposed(a: Array, axes: list[int]) -> Array:

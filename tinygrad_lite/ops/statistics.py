@@ -1,6 +1,8 @@
 """Averages, spreads, quantiles and correlations."""
 
 import math
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -20,22 +22,13 @@ def _deviations(a: Array, axis: Axis, ddof: float) -> tuple[Array, float]:
     return a - a.mean(axis, keepdims=True), float(max(count(a, axis) - ddof, 0))
 
 
-@implements(np.var)
-def _var(
-    a: Array, axis: Axis = None, dtype: Any = None, out: None = None, ddof: float = 0,
-    keepdims: bool = False,
-) -> Any:  # fmt: skip
-    deviations, freedom = _deviations(prepared(a, float_only(dtype, "var"), out), axis, ddof)
+def _var(a: Array, axis: Axis, ddof: float, keepdims: bool) -> Array:
+    deviations, freedom = _deviations(a, axis, ddof)
     return (deviations**2).sum(axis, keepdims=keepdims) / freedom
 
 
-@implements(np.std)
-def _std(
-    a: Array, axis: Axis = None, dtype: Any = None, out: None = None, ddof: float = 0,
-    keepdims: bool = False,
-) -> Any:  # fmt: skip
-    # A norm, because sqrt(var) has an infinite slope at constant data, and overflows sooner.
-    a = as_float(prepared(a, float_only(dtype, "std"), out), "std")
+def _std(a: Array, axis: Axis, ddof: float, keepdims: bool) -> Array:
+    """A norm, because sqrt(var) has an infinite slope at constant data, and overflows sooner."""
     axes = reduced_axes(a, axis)
     # The mean of equal numbers may round to another number. Measured from the first, it is just 0.
     first = sliced(a, tuple(slice(1 if at in axes else None) for at in range(a.ndim)))
@@ -43,6 +36,40 @@ def _std(
     if not freedom:
         return euclidean(deviations, axis=axis, keepdims=keepdims) / 0.0
     return euclidean(deviations / math.sqrt(freedom), axis=axis, keepdims=keepdims)
+
+
+def _nan_deviations(a: Array, axis: Axis, ddof: float) -> tuple[Array, Array]:
+    """The distances from the mean, or 0 for a NaN, and their degrees of freedom."""
+    present = a == a
+    counts = present.sum(axis, keepdims=True).astype(a.dtype)
+    if a.size:  # as in `std`, equal numbers must come out as just 0
+        a = a - unwrapped(np.nanmax(a, axis, keepdims=True))
+    mean = np.where(present, a, 0).sum(axis, keepdims=True) / counts
+    return np.where(present, a - mean, 0), np.where(counts > ddof, counts - ddof, np.nan)
+
+
+def _nanvar(a: Array, axis: Axis, ddof: float, keepdims: bool) -> Array:
+    deviations, freedom = _nan_deviations(a, axis, ddof)
+    variances = (deviations**2).sum(axis, keepdims=True) / freedom
+    return variances.sum(axis, keepdims=keepdims)  # which only drops the axes of length 1
+
+
+def _nanstd(a: Array, axis: Axis, ddof: float, keepdims: bool) -> Array:
+    deviations, freedom = _nan_deviations(a, axis, ddof)
+    return euclidean(deviations / np.sqrt(freedom), axis=axis, keepdims=keepdims)
+
+
+def _spread(
+    name: str, measure: Callable[..., Array], a: Array, axis: Axis = None, dtype: Any = None,
+    out: None = None, ddof: float = 0, keepdims: bool = False,
+) -> Any:  # fmt: skip
+    return measure(as_float(prepared(a, float_only(dtype, name), out), name), axis, ddof, keepdims)
+
+
+implements(np.var)(partial(_spread, "var", _var))
+implements(np.std)(partial(_spread, "std", _std))
+implements(np.nanvar)(partial(_spread, "nanvar", _nanvar))
+implements(np.nanstd)(partial(_spread, "nanstd", _nanstd))
 
 
 @implements(np.average)
@@ -105,47 +132,11 @@ def _quantile(a: Array, q: Array, axis: Axis = None, *, keepdims: bool = False) 
 
 @implements(np.percentile)
 def _percentile(a: Array, q: Array, axis: Axis = None, *, keepdims: bool = False) -> Any:
-    return _quantile(
-        a,
-        as_operand(q, "percentile") / 100,
-        axis,
-        keepdims=keepdims,
-    )
+    return _quantile(a, as_operand(q, "percentile") / 100, axis, keepdims=keepdims)
 
 
 implements(np.nansum)(lambda a, *args, **options: a.sum(*args, **options, where=a == a))
 implements(np.nanmean)(lambda a, *args, **options: a.mean(*args, **options, where=a == a))
-
-
-def _nan_deviations(a: Array, axis: Axis, ddof: float) -> tuple[Array, Array]:
-    """The distances from the mean, or 0 for a NaN, and their degrees of freedom."""
-    present = a == a
-    counts = present.sum(axis, keepdims=True).astype(a.dtype)
-    if a.size:  # as in `std`, equal numbers must come out as just 0
-        a = a - unwrapped(np.nanmax(a, axis, keepdims=True))
-    mean = np.where(present, a, 0).sum(axis, keepdims=True) / counts
-    return np.where(present, a - mean, 0), np.where(counts > ddof, counts - ddof, np.nan)
-
-
-@implements(np.nanvar)
-def _nanvar(
-    a: Array, axis: Axis = None, dtype: Any = None, out: None = None, ddof: float = 0,
-    keepdims: bool = False,
-) -> Any:  # fmt: skip
-    a = as_float(prepared(a, float_only(dtype, "nanvar"), out), "nanvar")
-    deviations, freedom = _nan_deviations(a, axis, ddof)
-    variances = (deviations**2).sum(axis, keepdims=True) / freedom
-    return variances.sum(axis, keepdims=keepdims)  # which only drops the axes of length 1
-
-
-@implements(np.nanstd)
-def _nanstd(
-    a: Array, axis: Axis = None, dtype: Any = None, out: None = None, ddof: float = 0,
-    keepdims: bool = False,
-) -> Any:  # fmt: skip
-    a = as_float(prepared(a, float_only(dtype, "nanstd"), out), "nanstd")
-    deviations, freedom = _nan_deviations(a, axis, ddof)
-    return euclidean(deviations / np.sqrt(freedom), axis=axis, keepdims=keepdims)
 
 
 def _variables(m: Array, y: Array, rowvar: bool, dtype: Any, where: str) -> Array:

@@ -42,7 +42,7 @@ READ_ONLY = (
 
 # Given some cells, and whether their array lies in C order: is the result a view? None if unknown.
 Shares = Callable[[Array, bool], bool | None]
-Step = Callable[[Array], Array]
+Step = Callable[[Value], Value]
 
 lock = threading.RLock()  # threads may fill one array
 
@@ -223,7 +223,7 @@ def _has_views(x: Array) -> bool:
     return isinstance(x, Value) and (x.shape != () or hasattr(x, "__sharing__"))
 
 
-def exact_view(result: Array, of: Array, pick: Step) -> Any:
+def exact_view(result: Array, of: Array, pick: Callable[[Array], Array]) -> Any:
     """`result`, which we have computed in some other way, and in NumPy is the view `pick(of)`."""
     if not _has_views(of):
         return result
