@@ -101,6 +101,20 @@ def test_a_broadcast_takes_integers_of_any_kind():
     assert np.broadcast_to(tg.ones(1), n).shape == np.broadcast_to(n, 2).shape
 
 
+def test_an_array_that_needs_no_broadcasting_can_still_be_written_to():
+    base = tg.zeros((2, 2))
+    np.broadcast_arrays(base, base[0])[0][0, 1] = 5
+    assert base.tolist() == [[0, 5], [0, 0]]
+
+
+def test_a_compiled_function_follows_writes_to_an_array_from_outside():
+    outside = tg.zeros(3)
+    compiled = tg.jit(lambda x: (outside[1:] * x).sum())
+    for at, expected in ((1, 10), (2, 20)):
+        outside[at] = 5
+        assert compiled(2.0).item() == expected
+
+
 def test_views_still_share_once_their_base_is_gone():
     base = tg.zeros(3)
     head, tail = base[:2], base[1:]

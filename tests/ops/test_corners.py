@@ -154,3 +154,11 @@ def test_products_with_zeros_are_right_to_second_order(product):
     close(slopes(product, [0, 3, 0]), [0, 0, 0])
     close(curvatures(product, [2, 0, 5]), [[0, 5, 0], [5, 0, 2], [0, 2, 0]])
     close(curvatures(product, [0, 3, 0]), [[0, 0, 3], [0, 0, 0], [3, 0, 0]])
+
+
+@pytest.mark.parametrize("size", [2, 5000])
+@pytest.mark.parametrize("function", [tg.relu, tg.leaky_relu])
+def test_a_rectifier_sends_nothing_to_a_nan_at_any_size(function, size):
+    x = Value(np.r_[np.nan, np.ones(size)])
+    function(x).sum().backward()
+    assert x.grad[:2].tolist() == [0, 1]
