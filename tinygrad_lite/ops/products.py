@@ -28,6 +28,8 @@ def _matmul_left_rule(grad: Array, out: Array, a: Array, b: Array) -> Array:
         return grad * b if a.ndim == 1 else grad[..., None] * b
     if a.ndim == 1 and b.ndim > 2:
         return (b @ grad[..., None])[..., 0]
+    if type(grad) is np.ndarray and a.ndim > b.ndim == 2:  # one product, not one per batch
+        return (_rows(grad) @ b.T).reshape(a.shape)
     return grad @ b.swapaxes(-1, -2)
 
 
