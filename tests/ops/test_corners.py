@@ -162,3 +162,8 @@ def test_a_rectifier_sends_nothing_to_a_nan_at_any_size(function, size):
     x = Value(np.r_[np.nan, np.ones(size)])
     function(x).sum().backward()
     assert x.grad[:2].tolist() == [0, 1]
+
+
+def test_a_matrix_that_is_left_out_of_a_stack_of_products_gets_no_gradient():
+    x, w = Value([[[4.0, 1.0]], [[0.0, 0.0]]]), Value([[1.0], [2.0]])
+    close(tg.gradients((np.sqrt(x) @ (2 * w))[0].sum(), x), [[[0.5, 2]], [[0, 0]]])

@@ -29,7 +29,7 @@ def _matmul_left_rule(grad: Array, out: Array, a: Array, b: Array) -> Array:
     if a.ndim == 1 and b.ndim > 2:
         return (b @ grad[..., None])[..., 0]
     if type(grad) is np.ndarray and a.ndim > b.ndim == 2:  # one product, not one per batch
-        return (_rows(grad) @ b.T).reshape(a.shape)
+        return (_rows(grad) @ b.T).reshape(*a.shape[:-1], len(b))
     return grad @ b.swapaxes(-1, -2)
 
 
