@@ -65,6 +65,7 @@ a[np.int64(1)]; a[np.array(1)]; a[a[:, 0].argmax()]; a[True]; a[...]; a[0, 0, ..
 a[:, ::2].ravel(); a[0, ::2].ravel(); a[0, ::2].reshape(-1); a.T.reshape(-1); a.T.ravel("F")
 np.atleast_1d(a[0, 0]); a[0, 0][None]; np.atleast_3d(a); a.diagonal(); np.diag(a[0]); np.copy(a)
 np.concatenate([a]); np.hstack([a]); np.delete(a, [], 0); np.select([a > 0], [a]); np.flip(a, ())
+a.take(0, 0); np.take(a, 0, 1); np.diff(a); np.einsum("ij,ij->ji", a, a); np.diag(a); a.trace()
 """
 
 
@@ -98,6 +99,20 @@ def test_a_broadcast_takes_integers_of_any_kind():
     n = tg.array(2)
     assert np.broadcast_arrays(tg.ones(1), n, nn.Buffer(np.arange(2)))[1].tolist() == [2, 2]
     assert np.broadcast_to(tg.ones(1), n).shape == np.broadcast_to(n, 2).shape
+
+
+def test_an_array_that_needs_no_broadcasting_can_still_be_written_to():
+    base = tg.zeros((2, 2))
+    np.broadcast_arrays(base, base[0])[0][0, 1] = 5
+    assert base.tolist() == [[0, 5], [0, 0]]
+
+
+def test_a_compiled_function_follows_writes_to_an_array_from_outside():
+    outside = tg.zeros(3)
+    compiled = tg.jit(lambda x: (outside[1:] * x).sum())
+    for at, expected in ((1, 10), (2, 20)):
+        outside[at] = 5
+        assert compiled(2.0).item() == expected
 
 
 def test_views_still_share_once_their_base_is_gone():

@@ -26,10 +26,9 @@ from tinygrad_lite.core.graph import Totals, quick_pass, topological_order
 from tinygrad_lite.core.masks import masked_pass
 from tinygrad_lite.journal import Journal
 from tinygrad_lite.nn.module import Module
-from tinygrad_lite.ops.aliasing import own_copy
 from tinygrad_lite.ops.arithmetic import cast
 from tinygrad_lite.ops.random import generator
-from tinygrad_lite.ops.views import Scope
+from tinygrad_lite.ops.views import Scope, own_copy
 from tinygrad_lite.transforms import gradients
 
 

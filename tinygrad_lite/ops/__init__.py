@@ -28,6 +28,5 @@ from tinygrad_lite.ops import (  # noqa: F401
     shapes,
     sorting,
     statistics,
-    ufunc_methods,
     writing,
 )

@@ -52,7 +52,8 @@ positive = elementwise(
 absolute = elementwise(
     np.absolute, lambda grad, out, x: grad * np.sign(x), forward=abs, squared=positive, symbol="abs"
 )
-implements(np.conjugate, np.real)(positive)  # every Value is real
+implements(np.conjugate)(positive)  # every Value is real
+implements(np.real)(lambda val: val)
 implements(np.fabs)(lambda x: absolute(as_float(x, "fabs")))
 
 
@@ -149,11 +150,11 @@ cast: Primitive = declare(
 @implements(np.astype)
 def astype(x: Array, dtype: Any, *, copy: bool = True) -> Any:
     dtype = as_operand(np.empty(0, dtype), "astype").dtype
+    if not copy and x.dtype == dtype:
+        return x
     if dtype.kind != "f" and is_tracked(x):
         x = x.detach()  # integers have no derivative
     return cast(x, dtype=dtype)
 
 
-@implements(np.copy)
-def _copy(a: Array) -> Any:
-    return cast(a, dtype=a.dtype)
+implements(np.copy)(lambda a: cast(a, dtype=a.dtype))

@@ -8,8 +8,8 @@ import numpy as np
 
 from tinygrad_lite.core import Array, Node, Primitive, Rule, Value, as_operand, unwrapped
 from tinygrad_lite.core.masks import fitted
-from tinygrad_lite.ops.aliasing import own_copy
 from tinygrad_lite.ops.masking import Masked, cleared, entangled
+from tinygrad_lite.ops.views import own_copy
 from tinygrad_lite.trees import flatten, unflatten
 
 

@@ -5,12 +5,23 @@ from typing import Any
 
 import numpy as np
 
-from tinygrad_lite.core import Operand, hooks
+from tinygrad_lite.core import Operand, Value, hooks
 from tinygrad_lite.core.dispatch import FAMILIAR, IMPLEMENTATIONS, is_foreign
 from tinygrad_lite.core.graph import next_serial
-from tinygrad_lite.ops.aliasing import as_in_numpy
+from tinygrad_lite.core.value import value_of
 from tinygrad_lite.ops.labels import call_on_tables
 from tinygrad_lite.ops.unsupported import call_numpy, qualified_name
+from tinygrad_lite.ops.views import Written
+from tinygrad_lite.trees import flatten, unflatten
+
+# These give a view, or their very argument, just where NumPy's do. Any other gives a new array.
+MAY_ALIAS = {
+    np.reshape, np.ravel, np.squeeze, np.expand_dims, np.atleast_1d, np.atleast_2d, np.atleast_3d,
+    np.transpose, np.swapaxes, np.moveaxis, np.matrix_transpose, np.linalg.matrix_transpose,
+    np.flip, np.flipud, np.fliplr, np.rot90, np.split, np.array_split, np.vsplit, np.hsplit,
+    np.dsplit, np.broadcast_to, np.broadcast_arrays, np.meshgrid, np.diagonal, np.diag, np.einsum,
+    np.linalg.diagonal, np.linalg.matrix_power, np.astype, np.real, np.diff,
+}  # fmt: skip
 
 
 def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -20,8 +31,6 @@ def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
         if "out" in kwargs:
             why += " (for `array += v`, start from tg.zeros, or write `array = array + v`)"
         return call_numpy(function, args, kwargs, why)
-    if function is np.astype and not kwargs.get("copy", True) and args[0].dtype == args[1]:
-        return args[0]
     start = next_serial()
     if not FAMILIAR.issuperset(map(type, args)) and any(map(is_foreign, map(type, args))):
         result = call_on_tables(function, args, kwargs)
@@ -34,9 +43,21 @@ def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
         raise TypeError(f"{qualified_name(function)} cannot change a Value. Set v[i] in a loop.")
     else:
         result = call_numpy(function, args, kwargs, "has no derivative here")
-    if type(function) is np.ufunc:  # which always makes a new array
+    if type(function) is np.ufunc or function in MAY_ALIAS:
         return result
-    return as_in_numpy(result, start, function, args, kwargs)
+    if isinstance(result, Operand):  # the usual case, and the same as below
+        return _on_its_own(result, start)
+    results, structure = flatten(result)
+    return unflatten(structure, [_on_its_own(x, start) for x in results])
+
+
+def _on_its_own(result: Any, start: int) -> Any:
+    """Our `np.tile` ends in a reshape, and `np.take` in an index. NumPy's give new arrays."""
+    if type(result) not in (Value, Written):
+        return result
+    if type(result) is Written or result.node.serial < start:  # it is one of the arguments
+        return result.astype(result.dtype)
+    return value_of(result.node) if hasattr(result, "__sharing__") else result
 
 
 def _mismatched(function: Any, ours: Any, args: Any, kwargs: Any) -> Any:
