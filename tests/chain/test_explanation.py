@@ -84,6 +84,20 @@ def test_a_model_gives_names_and_matrix_rules(classifier):
     assert "∂L/∂W₂ = (∂L/∂Z₂)ᵀ·H₁    (32×8)ᵀ·(32×16) → 8×16" in text
 
 
+def test_a_value_with_several_names_is_found_by_each():
+    model = nn.Sequential(nn.Linear(1, 1, bias=False), nn.Linear(1, 1, bias=False))
+    model[1].weight = model[0].weight
+    model[0].weight.data = np.array([[3.0]])
+    loss = model(np.array([[2.0]])).sum()  # 2w², whose slope is 12
+    assert tg.explain(loss, "1.weight", names=model).total == [[12]]
+    assert tg.explain(loss, "1.weight[0, 0]", names=model).total == 12
+    assert tg.explain(loss, names=model)["1.weight"].name == "0.weight"
+    assert "Z₂ = Z₁·W₁ᵀ = [18]" in str(tg.explain(loss, names=model))
+    x = Value(5.0, "own")
+    for name in ("own", "first", "second", "third[0]"):
+        assert tg.explain(x * x, name, names={"first": x, "second": x, "third": [x]}).total == 10
+
+
 def test_a_layer_is_found_however_many_operations_it_takes():
     model = nn.Sequential(nn.Linear(2, 3), nn.Tanh(), nn.Linear(3, 1, bias=False))
     story = tg.explain(model(np.ones((5, 4, 2))).sum(), "0.weight", names=model)

@@ -241,8 +241,15 @@ def test_an_element_that_is_made_of_constants_follows_them(show):
     page = show(tg.draw(lambda: (np.concatenate([k, v.copy().named("u")]) ** 2).sum(), v[0]))
     edit(page, "k[0]", 3)
     lines = page.evaluate("data.sheet.map(row => filled(row[1]))")
-    assert "L = c[0] + u[0]² = 9.25" in "".join(lines)
-    assert "c[0] = 9" in lines[1]
+    assert "L = c + u[0]² = 9.25" in "".join(lines)
+    assert "c = 9" in lines[1]
+
+
+def test_a_relu_that_dies_shuts_an_infinite_slope_out_of_its_path(show):
+    x = Value(4.0, "x")
+    page = show(tg.draw(lambda: np.sqrt(x.relu()) + 2 * x, x))
+    edit(page, "x", -1)
+    assert panels(page)["x"]["paths"] == [0, 2]
 
 
 def test_a_slope_that_starts_at_0_keeps_its_path(show):
@@ -252,10 +259,24 @@ def test_a_slope_that_starts_at_0_keeps_its_path(show):
     assert page.inner_text(".path").endswith("= 3 × 1 ≈ 3")
 
 
-def test_one_weight_of_a_larger_network_gets_a_fixed_page():
+def test_every_element_of_a_larger_network_gets_a_fixed_page():
     model = nn.MLP([20, 30, 2])
-    picture = tg.draw(lambda: model(np.ones((8, 20))).sum(), "0.weight[0, 0]", names=model)
+    picture = tg.draw(lambda: model(np.ones((8, 20))).sum(), names=model, elements=True)
     assert "more than 4,000 edges" in picture.html()
+
+
+@pytest.mark.parametrize("inputs", [2, 20])
+def test_one_weights_page_follows_the_weights_that_are_off_its_paths(show, inputs):
+    tg.seed(0)
+    model = nn.Sequential(nn.Linear(inputs, 6), nn.ReLU(), nn.Linear(6, 2))
+    points = np.random.default_rng(0).normal(size=(3, inputs))
+    function = lambda: nn.CrossEntropyLoss()(model(points), np.array([0, 1, 1]))  # noqa: E731
+    options = {"wrt": "0.weight[1, 0]", "names": model, "digits": 17}
+    page = show(tg.draw(function, **options))
+    for name, layer, index in (("W₁[1,1]", 0, (1, 1)), ("W₂[0,4]", 2, (0, 4))):
+        model[layer].weight.data[index] = -1.5
+        edit(page, name, -1.5)
+    assert_same(panels(page), panels(show(tg.draw(function(), **options))))
 
 
 @pytest.mark.parametrize("sample", ["apple.txt", "xor.txt", "softmax.txt"])

@@ -224,6 +224,13 @@ def test_reading_each_element_of_an_array_takes_linear_work(monkeypatch):
     assert story.remainder.tolist() == [*range(0, 998, 2), 0]
 
 
+def test_a_large_leaf_has_its_paths_and_its_remainder():
+    v = Value(np.ones(200_000), "v")
+    story = tg.explain((2 * v + 7 * v + 3 * v).sum(), v, max_paths=1)
+    assert set(story.paths[0].contribution) == {7}
+    assert set(story.remainder) == {5}
+
+
 def test_listing_every_path_of_a_ladder_is_refused():
     with pytest.raises(ValueError, match="lower max_paths"):
         tg.explain(*ladder(200), max_paths=10**12)

@@ -119,6 +119,19 @@ def test_xor_as_neurons(xor, svg_text):
         tg.draw(xor[0](), style="neurons", sample=4)
 
 
+@pytest.mark.parametrize("last", [nn.Sigmoid(), nn.Softmax(-1)])
+@pytest.mark.parametrize("wrt", ["0.weight", "0.weight[1, 0]"])
+def test_neurons_list_the_paths_of_explain_when_a_model_ends_in_an_activation(last, wrt, svg_text):
+    model = nn.Sequential(nn.Linear(2, 2), nn.Tanh(), nn.Linear(2, 2), last)
+    output = model(np.array([[0.5, -1.0]]))
+    loss = ((output - np.array([0.0, 1.0])) ** 2).sum()
+    text = svg_text(tg.draw(loss, wrt, names=model, style="neurons"))
+    explained = str(tg.explain(loss, wrt, names=model)).splitlines()
+    routes = [line.strip() for line in explained if line.endswith("→ L")]
+    assert [line for line in text if line.endswith("→ L")] == routes != []
+    assert text[text.index("H₂[0,1]") + 1] == f"{output[0, 1].item():.3g}"
+
+
 def test_columns_of_samples_and_scalars_are_neurons_too(two_two_two, svg_text):
     assert len(widths(tg.draw(two_two_two[0], style="neurons"))) == 4 + 4 + 2
     first, second = Value(np.arange(6.0).reshape(3, 2), "A"), Value(np.ones((1, 3)), "B")

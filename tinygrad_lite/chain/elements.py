@@ -4,26 +4,25 @@ The part of the graph that some elements reach is computed again on scalar Value
 and pictures then need nothing new.
 """
 
-from __future__ import annotations
-
 from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
 from tinygrad_lite.chain import terms
-from tinygrad_lite.chain.entries import Entries
-from tinygrad_lite.chain.formulas import Formulas
+from tinygrad_lite.chain.entries import Entries, picked
+from tinygrad_lite.chain.formulas import Formulas, named
 from tinygrad_lite.chain.graph import Graph, Vertex
-from tinygrad_lite.chain.live import MOST_NUMBERS, Fixed
+from tinygrad_lite.chain.live import MOST_NUMBERS, Fixed, at_first
 from tinygrad_lite.chain.naming import Names, indexed
-from tinygrad_lite.chain.symbols import Symbol
-from tinygrad_lite.chain.wiring import Wiring
-from tinygrad_lite.core import Array, Node, Primitive, Value
-from tinygrad_lite.core.graph import dense, topological_order
+from tinygrad_lite.chain.symbols import Symbol, as_symbol
+from tinygrad_lite.chain.wiring import Wiring, element_of
+from tinygrad_lite.core import Array, Node, Operand, Primitive, Value
+from tinygrad_lite.core.graph import conform, dense, topological_order
 from tinygrad_lite.core.masks import MaskedPass
 from tinygrad_lite.ops.arithmetic import positive
 from tinygrad_lite.ops.masking import along_axis, pointwise
+from tinygrad_lite.ops.products import linear
 from tinygrad_lite.ops.reductions import mean_op
 from tinygrad_lite.recording import Recording
 
@@ -39,6 +38,7 @@ total = Primitive(
     variadic=True,
     elementwise=True,
     ufunc=np.add,
+    fused=True,
 )
 # One entry of a Jacobian. `formula` spells it, if anyone asks.
 entry = Primitive(
@@ -47,70 +47,67 @@ entry = Primitive(
     (lambda grad, out, x, slope, formula: grad * (formula() if type(grad) is Symbol else slope),),
     masking=pointwise,
     symbol="?",
+    fused=True,
 )
 
 Rows = dict[int, list[tuple[int, int, Any]]]  # for an element: (input, its element, the slope)
 
 
 class Elements:
-    """`formulas` is the scalar graph that runs from the `marked` elements to the output.
+    """`formulas` is the scalar graph from the elements in `targets`, or if `is_whole` every leaf's.
 
-    `marked` has booleans for some vertices of `tensors`, and `asked` those that are its `wrt`.
+    `targets` has booleans for the elements of each Node that are meant, or None for all of them.
     """
 
     def __init__(
-        self,
-        tensors: Formulas,
-        marked: dict[Vertex, Array],
-        asked: dict[Vertex, Array],
-        caller: str,
+        self, tensors: Formulas, targets: dict[Node, Any], is_whole: bool, caller: str
     ) -> None:
         self.tensors, self.caller = tensors, caller
         self.shown = {vertex.node: vertex for vertex in tensors.graph.vertices}
         self.homes = {step: v for v in tensors.graph.vertices for step in v.steps}
-        self.marks = {vertex.node: mark for vertex, mark in marked.items()}
-        self.wirings: dict[Node, Wiring] = {}
+        asked = {x: np.broadcast_to(m is None or m, x.out.shape) for x, m in targets.items()}
+        leaves = [x for x in self.shown if is_whole and not x.inputs]
+        starts = asked | {leaf: np.broadcast_to(True, leaf.out.shape) for leaf in leaves}
+        self.marks = dict(starts)
+        self.wirings: dict[Node, Wiring] = {}  # of the Nodes that a marked element goes into
         self.rows: dict[Node, Rows] = {}
         self.edges = self.work = 0
         self.cells: dict[Node, dict[int, Value]] = {}
-        self.origins: dict[Node, tuple[Vertex, int]] = {}  # of each scalar that has a name
+        self.origins: dict[Node, tuple[Vertex, int]] = {}  # of each scalar that is shown
         self.spelled: dict[Node, Any] = {}
-        self.operand_symbol = cache(tensors.operand)
+        self.wiring, self.constant = cache(Wiring.of), cache(tensors.operand)
 
         root = tensors.graph.output.node
-        unreached = [vertex.node for vertex in marked if not vertex.steps]
-        order = [*unreached, *topological_order(root)]
-        self._count(sum(map(np.count_nonzero, marked.values())))
+        order = [*(x for x in asked if not self.shown[x].steps), *topological_order(root)]
+        self._count(sum(map(np.count_nonzero, starts.values())))
         with Recording(True), np.errstate(all="ignore"):
             for node in order:  # all the counting comes first, so that a refusal is quick
                 self._spread(node)
             for node in order:
-                self._replay(node, node in self.shown and self.shown[node] in marked)
+                self._replay(node, node in starts)
             output = self.cells.get(root, {}).get(0)
             if output is None:  # no element reaches it
-                output = self._named(Value(np.ravel(root.out)[0]), self.shown[root], 0)
-        targets = [
-            self.cells[v.node][int(at)].node for v in asked for at in np.flatnonzero(asked[v])
-        ]
-        self.formulas = self._graph(output.node, targets)
-        self.entries = Entries(tensors, self.formulas)
+                output = self._named(
+                    Value(element_of(self.shown[root].data, 0)), self.shown[root], 0
+                )
+        wrt = [self.cells[x][int(at)].node for x in asked for at in np.flatnonzero(asked[x])]
+        self.formulas = self._graph(output.node, wrt)
 
     def _graph(self, root: Node, targets: list[Node]) -> Formulas:
         order = topological_order(root)
         names = Names(order, None)
         for node, (vertex, flat) in self.origins.items():
-            names.symbols[node] = self._label(vertex, vertex.symbol, flat)
+            names.settled[node] = node.name or "", self._label(vertex, vertex.symbol, flat)
             if vertex.layer:
                 names.layers[node] = vertex.layer
         formulas = Formulas(Graph(order, names, targets, set(self.origins)))
         formulas.graph.notes += self.tensors.graph.notes
-        formulas.spelled, formulas.origins = self.spelled, self.origins
-        formulas.tensors, formulas.is_live = self.tensors, self.tensors.is_live
+        formulas.spelled, formulas.tensors = self.spelled, self.tensors
         return formulas
 
     def _count(self, edges: int, work: int = 0) -> None:
         self.edges, self.work = self.edges + edges, self.work + work
-        if self.tensors.is_live and self.edges > MOST_NUMBERS:
+        if self.edges > MOST_NUMBERS and isinstance(self.tensors.graph.output.data, Operand):
             raise Fixed(f"element by element, its graph has more than {MOST_NUMBERS:,} edges.")
         if self.edges > MOST_EDGES or self.work > MOST_WORK:
             raise ValueError(
@@ -126,7 +123,7 @@ class Elements:
         }
         if not marks or not node.out.size:
             return
-        wiring = self.wirings[node] = Wiring.of(node)
+        wiring = self.wirings[node] = self.wiring(node)
         if wiring.kind:
             counts = wiring.fan_in(marks)
             self._count(int(counts.sum()) // (10 if wiring.kind == "copy" else 1))
@@ -150,15 +147,15 @@ class Elements:
             shares = MaskedPass().shares(node, seed[()], marks)
             slopes, found = {}, {}
             for at, share, used in shares:
-                slopes[at] = np.asarray(dense(share))
-                if not self.tensors.is_live:
+                slopes[at] = dense(share)
+                if not isinstance(slopes[at], Operand):
                     used = slopes[at] != 0
-                elif node.op.masking is not along_axis:  # any entry may become other than 0
+                elif node.op.masking is not along_axis:  # on a live page, a 0 need not stay so
                     used = True
                 found[at] = np.flatnonzero(marks[at] & used)
             self._count(0, 5000 + seed.size + sum(slope.size for slope in slopes.values()))
             if len(block) == 1:
-                row = [(at, int(i), slopes[at].flat[i]) for at in found for i in found[at]]
+                row = [(at, int(i), element_of(slopes[at], i)) for at in found for i in found[at]]
                 rows |= {block[0]: row} if row else {}
                 self._count(len(row))
             elif any(map(len, found.values())):
@@ -175,7 +172,7 @@ class Elements:
         for flat in np.flatnonzero(self.marks.get(node, False)).tolist():
             cell = self._element(node, wiring, flat) if wiring else None
             if not (isinstance(cell, Value) and cell.requires_grad):  # a path starts here
-                cell = Value(np.ravel(self.shown[node].data)[flat])
+                cell = Value(element_of(self.shown[node].data, flat))
             elif vertex and wiring and wiring.kind == "copy":
                 cell = positive(cell)
             if cell.node not in self.origins and wiring and wiring.kind != "copy":
@@ -183,7 +180,7 @@ class Elements:
             cells[flat] = self._named(cell, vertex, flat) if vertex else cell
 
     def _element(self, node: Node, wiring: Wiring, flat: int) -> Any:
-        operand, number = partial(self._operand, node), np.asarray(node.out).flat[flat]
+        operand, number = partial(self._operand, node), element_of(node.out, flat)
         if wiring.kind == "map":
             return node.op(*(operand(*place) for place in wiring.operands(flat)), **node.params)
         if wiring.kind == "copy":
@@ -196,16 +193,16 @@ class Elements:
             return total(*parts, number=number) if parts else None
         factors = wiring.summands(flat)
         count = len(factors[0][1])
-        kept = np.full(count, count <= FEW or self.tensors.is_live)
+        kept = np.full(count, count <= FEW)
         numbers = np.ones(count, node.out.dtype)
         for at, line in factors:
-            numbers *= np.asarray(node.args[at]).flat[line]
+            numbers = numbers * element_of(node.args[at], line)
             if at in node.tracked_at and node.inputs[at] in self.marks:
-                kept |= np.asarray(self.marks[node.inputs[at]]).flat[line]
+                kept |= element_of(self.marks[node.inputs[at]], line)
         parts = [[operand(at, line[k]) for at, line in factors] for k in np.flatnonzero(kept)]
         parts = [_product(*part) if part[1:] else part[0] for part in parts]
         parts += [] if kept.all() else [numbers[~kept].sum()]
-        parts += [operand(*place) for place in wiring.bias(flat)]
+        parts += [operand(2, flat % node.out.shape[-1])] if node.op is linear else []
         if node.op is mean_op:
             return total(*parts, number=numbers.sum()) / count
         return total(*parts, number=number)
@@ -213,34 +210,31 @@ class Elements:
     def _operand(self, node: Node, at: int, flat: int) -> Any:
         """One element of an input: a scalar of the new graph, or else a constant."""
         source, array = node.inputs[at], node.args[at]
-        if at in node.tracked_at and flat in self.cells.get(source, ()):
-            cell = self.cells[source][flat]
-            number = np.asarray(array).flat[flat]
-            if source.inputs or cell.node.out == number:
-                return cell
-            return total(cell, number - cell.node.out, number=number)  # a leaf that has changed
         if type(array) in (int, float, bool):
             return array
-        number, symbol = np.asarray(array).flat[flat], self._constant(node, at, flat)
-        return Value(number, symbol, requires_grad=False, dtype=number.dtype) if symbol else number
+        number = element_of(array, flat)
+        if at not in node.tracked_at or flat not in self.cells.get(source, ()):
+            return self._constant(node, at, flat, number)
+        cell = self.cells[source][flat]
+        if source.inputs or at_first(cell.node.out) == at_first(number):
+            return cell
+        return total(cell, number - cell.node.out, number=number)  # a leaf that has changed
 
-    def _constant(self, node: Node, at: int, flat: int) -> str | None:
-        """The symbol of an element that no path goes through, found behind any copies of it."""
-        while at in node.tracked_at:
-            source = node.inputs[at]
-            if source in self.shown:
-                return indexed(self.shown[source].symbol, flat, np.shape(node.args[at]))
-            if source not in self.wirings:
-                self.wirings[source] = Wiring.of(source)
-            wiring = self.wirings[source]
-            if wiring.kind == "copy" and (places := wiring.operands(flat)):
-                node, ((at, flat),) = source, places
-            elif self.tensors.is_live:  # where a bare number would go stale
-                break
-            else:
-                return None
-        whole = self.operand_symbol(node, at)
-        return indexed(whole.term.label, flat, whole.shape) if isinstance(whole, Symbol) else None
+    def _constant(self, node: Node, at: int, flat: int, number: Array) -> Any:
+        """An element that no path goes through, with its name if it is a copy of one that has."""
+        while at in node.tracked_at and node.inputs[at] not in self.shown:
+            wiring = self.wiring(node := node.inputs[at])
+            if wiring.kind != "copy" or not (places := wiring.operands(flat)):
+                return number
+            ((at, flat),) = places
+        is_shown = at in node.tracked_at
+        whole = named(self.shown[node.inputs[at]]) if is_shown else self.constant(node, at)
+        if not isinstance(whole, Symbol):
+            return number
+        symbol = indexed(whole.term.label, flat, whole.shape)
+        return Value(
+            element_of(node.args[at], flat), symbol, requires_grad=False, dtype=number.dtype
+        )
 
     def _named(self, cell: Value, vertex: Vertex, flat: int) -> Value:
         self.origins[cell.node] = vertex, flat
@@ -251,10 +245,23 @@ class Elements:
         return name if is_output else indexed(name, flat, vertex.data.shape)
 
     def _spell(self, node: Node, flat: int) -> terms.Term:
-        return self.entries.definition(self.homes[node], node, flat)
+        """softmax(z)[1], for an element that has no short formula in other elements."""
+        home = self.homes[node]
+        written = self.tensors.written(home)
+        if node is home.node:
+            return picked(written.definition, flat, node.out.shape)
+        whole = written.operands[node][0].in_full() if written.operands else terms.UNKNOWN
+        return picked(whole, flat, node.out.shape)
 
     def _slope(self, node: Node, flat: int, at: int, element: int) -> Symbol:
-        return self.entries.slope(self.homes[node], node, flat, at, element)
+        """The slope of one element of `node` in one element of its input `at`."""
+        operands = self.tensors.written(self.homes[node]).operands[node]
+        seed = np.zeros(node.out.shape, node.out.dtype)
+        seed.flat[flat] = 1
+        with Entries(self.tensors, self.formulas) as entries:
+            share = node.op.rules[at](seed[()], *operands, **node.params)
+            share = dense(conform(share, node.args[at]))
+        return as_symbol(entries.element(share, element))
 
 
 def _product(a: Any, b: Any) -> Any:

@@ -3,8 +3,6 @@
 There is no table of derivatives here, so a custom primitive gets its formula like any other.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -12,13 +10,13 @@ from typing import Any
 import numpy as np
 
 from tinygrad_lite.chain import terms
-from tinygrad_lite.chain.graph import Graph, Vertex
+from tinygrad_lite.chain.graph import Edge, Graph, Vertex
 from tinygrad_lite.chain.naming import KNOWN_BY_NAME, same
-from tinygrad_lite.chain.symbols import Symbol, Writer, as_symbol
+from tinygrad_lite.chain.symbols import Symbol, Writer, as_symbol, write
 from tinygrad_lite.chain.terms import SUPERSCRIPT, UNKNOWN, Term
 from tinygrad_lite.core import Array, Node, Operand, as_operand, unwrapped
 from tinygrad_lite.core.graph import dense
-from tinygrad_lite.ops.activations import softmax_op
+from tinygrad_lite.core.value import value_of
 from tinygrad_lite.ops.products import linear
 
 MOST_OPERANDS = 3000  # in the steps of one vertex; beyond it no formula is tried
@@ -36,8 +34,6 @@ class Written:
 
     definition: Term = UNKNOWN
     operands: dict[Node, Any] = field(default_factory=dict)  # each step's result and inputs
-    derivatives: dict[int, Term] = field(default_factory=dict)
-    corners: set[int] = field(default_factory=set)
 
 
 class Formulas:
@@ -48,33 +44,20 @@ class Formulas:
         self.constants: dict[str, Array] = {}
         self.abbreviations: dict[str, Term] = {}  # the constants that stand for a formula
         self.spelled: dict[Node, Callable[[], Term]] = {}  # to use where a Node's own is too long
-        # A graph of elements has the formulas of its `tensors`, and where in them each scalar is.
-        self.tensors: Formulas | None = None
-        self.origins: dict[Node, tuple[Vertex, int]] = {}
-        self.is_live = bool(graph.names.twins)  # then a formula has to hold for any numbers
+        self.tensors: Formulas | None = None  # in a graph of elements, those that they are from
+        self.corners: set[Edge] = set()  # whose slope turned out a convention, as relu's at 0 is
         self._written: dict[Vertex, Written] = {}
+        self._derivatives: dict[Edge, Term] = {}
 
     def definition(self, vertex: Vertex) -> Term:
         return self.written(vertex).definition
 
-    def derivative(self, vertex: Vertex, slot: int) -> Term:
-        """∂vertex/∂source between scalars. Otherwise, the source's share of the gradient."""
-        written = self.written(vertex)
-        if slot not in written.derivatives:
-            term = self._backward(vertex, slot) if written.operands else UNKNOWN
-            written.derivatives[slot] = term
-        return written.derivatives[slot]
-
-    def is_corner(self, vertex: Vertex, slot: int) -> bool:
-        """Is the slope on this edge a convention, as that of relu at 0 is?"""
-        self.derivative(vertex, slot)
-        return slot in self.written(vertex).corners and not self.is_live
-
-    def write_all(self) -> None:
-        for vertex in self.graph.vertices:
-            self.written(vertex)
-            for edge in vertex.edges:
-                self.derivative(*edge)
+    def derivative(self, edge: Edge) -> Term:
+        """∂target/∂source between scalars. Otherwise, the source's share of the gradient."""
+        if edge not in self._derivatives:
+            operands = self.written(edge.target).operands
+            self._derivatives[edge] = self._backward(edge, operands) if operands else UNKNOWN
+        return self._derivatives[edge]
 
     def written(self, vertex: Vertex) -> Written:
         if vertex not in self._written:
@@ -93,7 +76,7 @@ class Formulas:
         sources = {source.node: named(source).term for source in vertex.sources}
         given = call.args[0]
         node = given if isinstance(given, Node) else None
-        numbers = unwrapped(as_operand(node.out if node else given, "explain"))
+        numbers = unwrapped(value_of(node) if node else as_operand(given, "explain"))
         first = sources.pop(given) if node in sources else self._constant(node, numbers, "X").term
         held = [p.node for p in call.module.parameters() if p.node in sources]
         parts = [first, *map(sources.pop, held)]
@@ -102,7 +85,7 @@ class Formulas:
     def _writer(self, vertex: Vertex) -> Writer:
         is_stacked = self.graph.folded and self.graph.names.is_stacked(vertex.node)
         row_axes = tuple(range(vertex.data.ndim - 1)) if is_stacked else ()
-        return Writer(self.abbreviated, self.is_live, row_axes)
+        return Writer(self.abbreviated, row_axes)
 
     @np.errstate(all="ignore")
     def _forward(self, vertex: Vertex, written: Written) -> None:
@@ -120,7 +103,7 @@ class Formulas:
                 elif writer.skips(step.op, args[0], step.out):
                     symbols[step] = Symbol(args[0].in_full(), step.out)
                 else:
-                    symbols[step] = writer.symbol(step.op, args, step.params, step.out)
+                    symbols[step] = write(step.op, args, step.params, step.out)
                 if symbols[step].term == UNKNOWN and step in self.spelled:
                     symbols[step] = Symbol(self.spelled[step](), step.out)
                 result = named(vertex) if step is vertex.node else symbols[step]
@@ -130,54 +113,45 @@ class Formulas:
 
     def operand(self, step: Node, at: int) -> Any:
         """An input that no gradient goes to: its Symbol, or just the number if it needs none."""
-        shown = self.graph.names.twins.get(step, step).args[at]
-        return self._constant(step.inputs[at], step.args[at], step.op.letter, shown)
+        return self._constant(step.inputs[at], step.args[at], step.op.letter)
 
-    def _constant(self, node: Node | None, numbers: Array, letter: str, shown: Any = None) -> Any:
-        shown = numbers if shown is None else shown
-        symbol = plain = self.graph.names.constant(node, shown, letter)
+    def _constant(self, node: Node | None, numbers: Array, letter: str) -> Any:
+        symbol = plain = self.graph.names.constant(node, numbers, letter)
         if symbol is None:
             return numbers
         repeats = 1
-        while not same(self.constants.setdefault(symbol, shown), shown):
+        while not same(self.constants.setdefault(symbol, numbers), numbers):
             repeats += 1  # one name for different numbers, such as each sample's y
             symbol = f"{plain}" + f"({repeats})".translate(SUPERSCRIPT)
-        is_fixed = not (isinstance(shown, Operand) or (self.is_live and self.tensors))
+        is_fixed = not isinstance(numbers, Operand)
         return Symbol(terms.name(symbol, np.shape(numbers)), numbers, constant=is_fixed)
 
-    def abbreviated(self, softmax: Symbol, logits: Array, axis: Any) -> Symbol:
+    def abbreviated(self, softmax: Symbol) -> Symbol:
         """q, as in ∂L/∂z = q − y. The forward pass defines it, and shows its numbers."""
-        shown = softmax.numbers
-        if self.is_live:
-            twins = self.graph.names.twins
-            found = (twins[x].args[0] for x in twins if x.inputs and x.args[0] is logits)
-            if (twin := next(found, None)) is None:
-                return softmax
-            with twin.tracer:
-                shown = softmax_op(twin, axis=axis)
         if softmax.term == UNKNOWN:
             return softmax
         known = (symbol for symbol, term in self.abbreviations.items() if term == softmax.term)
         symbol = next(known, None) or self.graph.names.fresh("q", bare=True)
-        self.abbreviations[symbol], self.constants[symbol] = softmax.term, shown
+        self.abbreviations[symbol], self.constants[symbol] = softmax.term, softmax.numbers
         return Symbol(terms.name(symbol, softmax.shape), softmax.numbers)
 
     @np.errstate(all="ignore")
-    def _backward(self, vertex: Vertex, slot: int) -> Term:
-        output, written = self.graph.output, self.written(vertex)
+    def _backward(self, edge: Edge, operands: dict[Node, Any]) -> Term:
+        (vertex, slot), output = edge, self.graph.output
         grad = terms.partial(output.symbol, vertex.symbol, vertex.data.shape)
         if vertex is output or self.graph.factors(vertex)[slot] is not None:
             grad = terms.ONE
         is_stretched = grad == terms.ONE and bool(vertex.data.shape)
-        seed = Symbol(grad, np.ones_like(vertex.data)[()], grad == terms.ONE, is_stretched)
+        ones = np.ones(vertex.data.shape, vertex.data.dtype)[()]
+        seed = Symbol(grad, ones, grad == terms.ONE, is_stretched)
         try:
             with self._writer(vertex) as writer:
-                ((share, _),) = self.graph.send(vertex, seed, True, written.operands.get, [slot])
+                ((share, _),) = self.graph.send(vertex, seed, True, operands.get, [slot])
                 term = as_symbol(dense(share)).term
         except Exception:  # a custom rule may need real numbers, and then has no formula
             return UNKNOWN
         if writer.corner:
-            written.corners.add(slot)
+            self.corners.add(edge)
         return term
 
 

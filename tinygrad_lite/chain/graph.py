@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tinygrad_lite.chain.naming import Layer, Names
-from tinygrad_lite.core import Array, Node, unwrapped
+from tinygrad_lite.core import Array, Node, Operand, unwrapped
 from tinygrad_lite.core.graph import backpropagate, dense, quick_pass, topological_order
 from tinygrad_lite.core.masks import MaskedPass, masked_pass
 from tinygrad_lite.core.value import value_of
@@ -31,7 +31,6 @@ class Vertex:
     uses: int = 0  # how many edges start here
     factors: list[Any] | None = None  # filled by `Graph.factors`
     masks: list[Any] = field(default_factory=list)  # whether each factor's edge is used at all
-    carried: dict[int, Array] | None = None  # along each edge of a tensor, on a live page
 
     @property
     def edges(self) -> list[Edge]:
@@ -59,10 +58,8 @@ class Graph:
     ) -> None:  # fmt: skip
         root, self.names, self.folded = order[-1], names, bool(shown)
         self.notes: list[str] = []
-        seed = np.ones_like(root.out)[()]
-        gradients = quick_pass(order, seed) or masked_pass(order, seed)
-        self.gradients = gradients
-        self.twins: dict[Node, Node] = {}  # whose numbers count instead, on a live page
+        seed = np.ones(root.out.shape, root.out.dtype)[()]
+        self.gradients = gradients = quick_pass(order, seed) or masked_pass(order, seed)
         unreached = [target for target in targets if target not in gradients]
         if self.folded:
             leaves = {node for node in order if not node.inputs}
@@ -80,7 +77,7 @@ class Graph:
                 node,
                 *self.names.assign(node, node is root),
                 saved[node] if node in saved else unwrapped(value_of(node)),
-                gradients[node] if inner else np.zeros_like(node.out)[()],
+                gradients[node] if inner else np.zeros(node.out.shape, node.out.dtype)[()],
                 self.names.layers.get(node),
                 inner,
                 list(dict.fromkeys(sources)) if self.folded else sources,
@@ -99,8 +96,9 @@ class Graph:
                 users[edge.source].append(edge)
         return users
 
-    def operand(self, user: Node, at: int) -> Array:
-        return self.twins.get(user, user).args[at]
+    @cached_property
+    def symbols(self) -> dict[str, Vertex]:
+        return {vertex.symbol: vertex for vertex in self.vertices}
 
     def after(self, starts: Iterable[Vertex]) -> set[Vertex]:
         """`starts`, and the vertices on their paths to the output."""
@@ -168,8 +166,6 @@ class Graph:
             return edge.source.gradient
         if factor is not None:
             return vertex.gradient * factor
-        if vertex.carried:
-            return vertex.carried[edge.slot]
         return dense(self.send(vertex, vertex.gradient, slots=[edge.slot])[0][0])
 
     def factors(self, vertex: Vertex) -> list[float | None]:
@@ -178,9 +174,15 @@ class Graph:
             vertex.factors = [None] * len(vertex.sources)
             if not vertex.data.shape and not all(source.data.shape for source in vertex.sources):
                 sent = self.send(vertex, vertex.data.dtype.type(1))
-                vertex.factors = [None if x.shape else float(dense(x)) for x, _ in sent]
+                vertex.factors = [None if x.shape else as_float(x) for x, _ in sent]
                 vertex.masks = [x.shape != () or dense(mask) for x, mask in sent]
         return vertex.factors
+
+
+def as_float(share: Any) -> Any:
+    """Python's floats are the quickest to multiply along paths. A stand-in stays as it is."""
+    share = dense(share)
+    return share if isinstance(share, Operand) else float(share)
 
 
 def _steps(order: list[Node], shown: set[Node], limit: int) -> dict[Node, list[Node]] | None:

@@ -14,7 +14,7 @@ import numpy as np
 from tinygrad_lite import nn
 from tinygrad_lite.chain.terms import SUBSCRIPT, SUPERSCRIPT
 from tinygrad_lite.core import Array, Node, Operand, Value
-from tinygrad_lite.nn.module import Call, Module, calls_of
+from tinygrad_lite.nn.module import Call, Module, calls_of, members
 
 LONGEST_SYMBOL = 60
 PARAMETER_LETTERS = {"weight": "W", "bias": "b"}
@@ -34,13 +34,13 @@ class Names:
 
     def __init__(self, order: list[Node], given: Any) -> None:
         self.given = {node: node.name for node in order if node.name}
-        self.symbols: dict[Node, str] = {}  # those that are settled already
+        self.others: dict[str, Node] = {}  # every name on offer, such as a tied weight's second
+        self.settled: dict[Node, tuple[str, str]] = {}  # the name and symbol of each that is shown
         self.modules: dict[int, Layer] = {}  # by the Module's id
         self.layers: dict[Node, Layer] = {}  # of each parameter, and each result of a layer
         self.calls: dict[Node, Call] = {}  # that gave each such result
         self.letters: dict[Node, str] = {}  # for the Nodes that enter and leave a layer
         self.arrays: list[tuple[str, Any]] = []  # the constant arrays that have a symbol
-        self.twins: dict[Node, Node] = {}  # on a live page, each Node as it was traced
         self._in_graph = set(order)
         if isinstance(given, Module):
             self._read_module(given, "")
@@ -57,6 +57,11 @@ class Names:
         self._counts: Counter[str] = Counter()
         self._layer_numbers: dict[Layer, int] = {}
 
+    def _offer(self, value: Value, name: str) -> None:
+        self.given.setdefault(value.node, value.name or name)
+        if value.node in self._in_graph:
+            self.others[name] = value.node
+
     def _read_mapping(self, given: Mapping[Any, Any]) -> None:
         # A notebook's locals() also holds its history, as _, _3 and so on.
         items = [(str(key), item) for key, item in given.items() if not str(key).startswith("_")]
@@ -65,34 +70,31 @@ class Names:
                 self._read_module(item, f"{key}.")
         for key, item in items:
             if isinstance(item, Value):
-                self.given.setdefault(item.node, item.name or key)
+                self._offer(item, key)
             elif type(item) is np.ndarray and item.dtype.kind in "fiub":
                 self.arrays.append((printable(key), item))
         for key, item in items:
             for position, element in enumerate(item if type(item) in (list, tuple) else ()):
                 if isinstance(element, Value):
-                    self.given.setdefault(element.node, f"{key}[{position}]")
+                    self._offer(element, f"{key}[{position}]")
         for key, name in given.items():
             if isinstance(key, Value):
                 raise TypeError(f"names= maps each name to its Value: write {{{name!r}: value}}")
 
     def _read_module(self, model: Module, prefix: str) -> None:
-        layers = {}
-        for path, module in model.named_modules():
-            if path or isinstance(module, KNOWN_BY_NAME):
-                title = printable(f"{prefix}{path}: {type(module).__name__}".lstrip(": "))
-                layers[path] = self.modules.setdefault(id(module), Layer(title, type(module)))
-        for name, held in model.named_parameters():
-            parameter = held.node
-            if parameter not in self._in_graph or parameter in self.layers:
-                continue
-            self.given.setdefault(parameter, prefix + name)
-            path = name.rpartition(".")[0]
-            while path and path not in layers:  # a parameter in a list belongs to the list's owner
-                path = path.rpartition(".")[0]
-            if path in layers:
-                self.layers[parameter] = layers[path]
-                layers[path].parameters[parameter] = name.removeprefix(f"{path}.")
+        layers, parameters = {}, {x.node for x in model.parameters()} & self._in_graph
+        for name, item in members(model, every_name=True):
+            if isinstance(item, Module) and (name or isinstance(item, KNOWN_BY_NAME)):
+                title = printable(f"{prefix}{name}: {type(item).__name__}".lstrip(": "))
+                layers[name] = self.modules.setdefault(id(item), Layer(title, type(item)))
+            elif isinstance(item, Value) and item.node in parameters:
+                self._offer(item, prefix + name)
+                path = name.rpartition(".")[0]
+                while path and path not in layers:  # one in a list belongs to the list's owner
+                    path = path.rpartition(".")[0]
+                if layer := layers.get(path):
+                    self.layers.setdefault(item.node, layer)
+                    layer.parameters.setdefault(item.node, name.removeprefix(f"{path}."))
 
     def _find_layer_ends(self, order: list[Node]) -> None:
         for call in (call for node in order for call in calls_of(node)):
@@ -109,10 +111,13 @@ class Names:
         return node in self.calls and self.layers[node].kind is nn.Linear and node.out.ndim > 2
 
     def assign(self, node: Node, is_output: bool) -> tuple[str, str]:
-        """The name and the symbol of a Node that is shown. Call it once for each, in order."""
+        """The name and the symbol of a Node that is shown. They are numbered as they are asked."""
+        if node not in self.settled:
+            self.settled[node] = self._choose(node, is_output)
+        return self.settled[node]
+
+    def _choose(self, node: Node, is_output: bool) -> tuple[str, str]:
         name = self.given.get(node, node.name)
-        if name and node in self.symbols:
-            return name, self.symbols[node]
         if not name:
             if is_output:
                 symbol = self.fresh("L", bare=True)

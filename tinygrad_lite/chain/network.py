@@ -12,8 +12,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tinygrad_lite.chain.naming import Names
-from tinygrad_lite.chain.wiring import Wiring, numbered
+from tinygrad_lite.chain.live import always
+from tinygrad_lite.chain.naming import Names, same
+from tinygrad_lite.chain.wiring import Wiring
 from tinygrad_lite.core import Array, Node
 from tinygrad_lite.core.graph import topological_order
 from tinygrad_lite.ops.products import linear, matmul
@@ -36,25 +37,16 @@ class Input(NamedTuple):
 
     @property
     def numbers(self) -> Array:
-        return np.asarray(self.user.args[self.at])
+        numbers = self.user.args[self.at]
+        return numbers if hasattr(numbers, "shape") else np.float64(numbers)
 
-    def origin(self, flat: int | None = None) -> tuple[Input, int]:
-        """The same element, before it was transposed, reshaped or picked out."""
+    def origin(self, flats: Array = None) -> tuple[Input, Array]:
+        """The same elements, before they were transposed, reshaped or picked out."""
         operand = self
         while (node := operand.node) and node.inputs and node.op.rearranges and not node.name:
-            flat = None if flat is None else Wiring.of(node).operands(flat)[0][1]
+            flats = None if flats is None else Wiring.of(node).copied.flat[flats]
             operand = Input(node, 0)
-        return operand, flat or 0
-
-    def stretched(self, shape: tuple[int, ...], flat: int) -> int:
-        """Which of its elements lands at `flat`, once it is broadcast to `shape`."""
-        return int(np.broadcast_to(numbered(self.numbers), shape).flat[flat])
-
-    def moved(self, marks: Array) -> Array:
-        """Booleans for the elements of its origin, as they lie here."""
-        if not self.node or self.origin()[0] == self:
-            return marks
-        return Wiring.of(self.node).fan_in({0: Input(self.node, 0).moved(marks)})
+        return operand, flats
 
 
 @dataclass(eq=False)
@@ -93,8 +85,10 @@ class Network:
             group.column = max((source.column + 1 for source, _, _ in group.products), default=0)
             self._check_activation(group)
 
-    def results(self) -> list[Node]:
-        return [group.node for group in self.groups if group.node and group.node.inputs]
+    def results(self, beside_named_sums: bool) -> list[Node]:
+        """What the units give out, or only those whose sums have no name."""
+        named = () if beside_named_sums else {*self.names.given, *self.names.letters}
+        return [x.node for x in self.groups if x.node and x.node.inputs and x.total not in named]
 
     def ends(self) -> list[Group]:
         """The groups from which the loss is computed, other than through further units."""
@@ -166,7 +160,7 @@ class Network:
                 origin = Input(part, at).origin()[0].node
                 sign = -1 if at and part.op.ufunc is np.subtract else 1
                 if not (origin and origin.inputs):
-                    is_bias = origin or np.any(part.args[at])  # and not the 0 that sum() starts at
+                    is_bias = origin or not always(np.all(part.args[at] == 0))  # as sum() starts
                     group.biases += [(sign, Input(part, at))] if is_bias else []
                 elif (
                     sign > 0
@@ -203,7 +197,7 @@ class Network:
         if node and node in self.later:
             raise _unreadable(f"{node.op.name} between two layers")
         for group in self.inputs:
-            has_same_numbers = group.entry and np.array_equal(group.entry.numbers, signal.numbers)
+            has_same_numbers = group.entry and same(group.entry.numbers, signal.numbers)
             if group.node is given and (given or has_same_numbers):
                 return group
         self.inputs.append(Group(signal.numbers.shape, given, entry=signal))

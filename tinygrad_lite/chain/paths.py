@@ -16,10 +16,12 @@ from typing import Any
 
 import numpy as np
 
-from tinygrad_lite.chain.graph import Edge, Graph, Vertex
+from tinygrad_lite.chain.graph import Edge, Graph, Vertex, as_float
+from tinygrad_lite.chain.live import at_first
 from tinygrad_lite.core import Array, Operand
 from tinygrad_lite.core.graph import Deferred, dense
 from tinygrad_lite.core.masks import either
+from tinygrad_lite.ops.masking import both
 
 MOST_PATHS = 100_000
 LARGE = 100_000  # elements. A larger leaf's share of each path is not kept, but made when read.
@@ -35,9 +37,9 @@ class Path:
 
     names: tuple[str, ...]
     factors: tuple[float | None, ...]
-    edges: tuple[Edge, ...] = field(repr=False)
-    start: Vertex = field(repr=False)
-    share: Any = field(repr=False)
+    edges: tuple[Edge, ...]
+    start: Vertex
+    share: Any
 
     @functools.cached_property
     def contribution(self) -> Array:
@@ -97,19 +99,14 @@ class Bundle:
     def paths(self, graph: Graph) -> list[Path]:
         paths, start = [], self.start
         for _, contribution, _, route in self.largest:
-            edges = edges_of(route)
+            edges = []
+            while route:
+                vertex, slot, route = route
+                edges.append(Edge(vertex, slot))
             names = (start.name, *(edge.target.name for edge in edges))
             factors = tuple(graph.factors(vertex)[slot] for vertex, slot in edges)
             paths.append(Path(names, factors, tuple(edges), start, contribution))
         return paths
-
-
-def edges_of(route: Any) -> list[Edge]:
-    edges = []
-    while route:
-        vertex, slot, route = route
-        edges.append(Edge(vertex, slot))
-    return edges
 
 
 @np.errstate(all="ignore")
@@ -125,8 +122,9 @@ def find_paths(
     found = {start: Bundle(start) for start in starts}
     between = graph.after(found)
 
-    seed = np.ones_like(graph.output.data) if graph.output.data.shape else 1.0
-    waiting = {graph.output: Bundle(graph.output, 1, [(1.0, seed, True, None)])}
+    seed = graph.output.gradient if graph.output.data.shape else 1.0
+    can_rank = by_size and not isinstance(graph.output.data, Operand)  # whose numbers may change
+    waiting = {graph.output: Bundle(graph.output, 1, [(1.0, seed, True, None)], ranked=can_rank)}
     for vertex in reversed(graph.vertices):
         bundle = waiting.pop(vertex, None)
         if bundle is None:
@@ -144,7 +142,7 @@ def find_paths(
             if source in between:
                 into = waiting.get(source) or waiting.setdefault(source, Bundle(source))
                 into.count += bundle.count
-                into.ranked &= by_size and bundle.ranked and factors[slot] is not None
+                into.ranked &= bundle.ranked and factors[slot] is not None
                 if len(into.largest) > 2 * keep:  # or a much-used weight would hold every share
                     into.trim(keep)
                 onward.append((slot, factors[slot], into))
@@ -167,7 +165,8 @@ def _extend(
     by_size: bool,
 ) -> None:  # fmt: skip
     def send(slots: list[int]) -> list[tuple[Any, Any]]:
-        return graph.send(vertex, np.asarray(grad, vertex.data.dtype)[()], used, slots=slots)
+        typed = vertex.data.dtype.type(grad) if type(grad) is float else grad
+        return graph.send(vertex, typed, used, slots=slots)
 
     def share_along(slot: int) -> Any:
         return send([slot])[0][0]
@@ -176,20 +175,19 @@ def _extend(
     for slot, factor, into in onward:
         source = vertex.sources[slot]
         share: Any = math.nan if factor is None else grad * factor
-        size = abs(share)
-        if size == size:
-            mask = bool(used) and vertex.masks[slot]
+        if type(share) is float and share == share:
+            size, mask = abs(share), both(used, vertex.masks[slot])
         elif _is_large_leaf(source):
             share = Postponed([functools.partial(share_along, slot)], source.data.shape)
             is_alone = source.uses == 1 and into.count == 1
             size, mask = _size(share.dense()) if by_size and not is_alone else 0, True
-        else:  # a tensor, or 0 × ∞: whether that is a masked branch is for the engine to say
+        else:  # a tensor, or perhaps 0 × ∞: the engine knows whether that is a masked branch
             if sent is None:
                 slots = [at for at, _, _ in onward if not _is_large_leaf(vertex.sources[at])]
                 sent = dict(zip(slots, send(slots), strict=True))
             share, mask = sent[slot]
             if not share.shape:
-                share, mask = float(dense(share)), dense(mask)
+                share, mask = as_float(share), dense(mask)
             size = _size(grad if isinstance(share, Deferred) else share)
         if route is _REST:
             into.add_to_rest(share, mask)
@@ -212,7 +210,7 @@ def norm(numbers: Array) -> Any:
 
 
 def _size(share: Array) -> float:
-    size: float = norm(share)
+    size: float = norm(at_first(share))
     return size if size == size else math.inf  # a NaN path is the one to look at first
 
 

@@ -1,7 +1,5 @@
 """From the arguments of `explain` and `draw` to the graph that answers them."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable
 from typing import Any
@@ -16,6 +14,7 @@ from tinygrad_lite.chain.wiring import Wiring
 from tinygrad_lite.core import Array, Node, Value, is_tracked
 from tinygrad_lite.core.graph import topological_order
 from tinygrad_lite.core.value import seed_for
+from tinygrad_lite.journal import Journal
 from tinygrad_lite.nn.module import Module
 from tinygrad_lite.ops.views import require_unchanged
 from tinygrad_lite.recording import Recording
@@ -33,6 +32,12 @@ class Question:
                 f"{caller} shows a computation, so run the model first: "
                 f"tg.{caller}(loss_fn(model(X), y), names=model)"
             )
+        if callable(output):  # nothing may change, not even a batch norm's running averages
+            with Journal() as journal, Recording(True):
+                try:
+                    output = output()
+                finally:
+                    journal.undo()
         seed, root, self.result = seed_for(output, grad, caller), output, output
         if grad is not None:  # paths need one number to start from, so show the weighted sum
             with Recording(True):
@@ -45,13 +50,11 @@ class Question:
             earlier = self.targets.get(node, False)
             self.targets[node] = None if marks is None or earlier is None else marks | earlier
 
-    @property
-    def is_about_elements(self) -> bool:
-        return any(marks is not None for marks in self.targets.values())
-
-    def answer(self, expand: bool, elements: bool) -> Formulas:
-        tensors = self.tensors(set(), False) if expand else self.around([])
-        return self.scalars(tensors, elements) if elements or self.is_about_elements else tensors
+    def answer(self, expand: bool, elements: bool, units: Iterable[Node] = ()) -> Formulas:
+        tensors = self.tensors(set(), False) if expand else self.around(units)
+        if not elements and all(marks is None for marks in self.targets.values()):
+            return tensors
+        return Elements(tensors, self.targets, elements, self.caller).formulas
 
     def around(self, units: Iterable[Node]) -> Formulas:
         """The graph of what has a name, of the ends of layers, and of `units`."""
@@ -75,19 +78,6 @@ class Question:
             graph.notes.append("The output came from another Value of this name. Compute it again.")
         return Formulas(graph)
 
-    def scalars(self, tensors: Formulas, is_whole: bool) -> Formulas:
-        """The elements that `wrt` reaches, or if `is_whole` those that any leaf does."""
-        graph = tensors.graph
-        is_whole = is_whole or bool(self.names.twins)  # on a live page any leaf may change
-        marks = [self.targets[vertex.node] for vertex in graph.wrt]
-        asked = {
-            vertex: np.broadcast_to(True if mark is None else mark, vertex.data.shape)
-            for vertex, mark in zip(graph.wrt, marks, strict=True)
-        }
-        leaves = [vertex for vertex in graph.vertices if is_whole and not vertex.sources]
-        marked = asked | {leaf: np.broadcast_to(True, leaf.data.shape) for leaf in leaves}
-        return Elements(tensors, marked, asked, self.caller).formulas
-
     def _target(self, item: Any) -> tuple[Node, Array | None]:
         if isinstance(item, str):
             return self._called(item)
@@ -100,10 +90,9 @@ class Question:
             )
         require_unchanged(item, self.result, self.caller)
         # `W[1, 0]` is a new Value, which the output knows nothing of. It stands for an element.
-        node, elements = item.node, list(range(item.size))
+        node, elements = item.node, np.arange(item.size)
         while node not in self.inside and node.inputs and node.op.rearranges:
-            wiring = Wiring.of(node)
-            node, elements = node.inputs[0], [wiring.operands(flat)[0][1] for flat in elements]
+            node, elements = node.inputs[0], Wiring.of(node).copied.flat[elements]
         if node is item.node or node not in self.inside:
             return item.node, None
         marks = np.zeros(node.out.shape, bool)
@@ -113,6 +102,8 @@ class Question:
     def _called(self, name: str) -> tuple[Node, Array | None]:
         given = self.names.given
         found = [node for node in self.order if given.get(node) == name]
+        if not found and name in self.names.others:
+            return self.names.others[name], None
         if not found and (element := ELEMENT.fullmatch(name)):
             node, _ = self._called(element[1])
             marks = np.zeros(node.out.shape, bool)

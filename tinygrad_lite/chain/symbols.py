@@ -3,8 +3,6 @@
 So a rule such as `grad * out * (1 - out)` runs on symbols unchanged, and returns its own formula.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NoReturn
@@ -12,8 +10,9 @@ from typing import Any, NoReturn
 import numpy as np
 
 from tinygrad_lite.chain import terms
+from tinygrad_lite.chain.live import always, at_first
 from tinygrad_lite.chain.terms import UNKNOWN, Term
-from tinygrad_lite.core import Array, Operand, Primitive, Value
+from tinygrad_lite.core import Array, Operand, Primitive
 from tinygrad_lite.core.interpreters import Interpreter
 from tinygrad_lite.ops.activations import log_softmax_op, logsumexp_op, softmax_op
 from tinygrad_lite.ops.arithmetic import positive
@@ -84,13 +83,11 @@ class Writer(Interpreter):
     """Computes each operation of a rule as usual, and writes down its formula.
 
     `row_axes` are leading axes that count as rows, so joining and parting them goes unwritten.
-    `abbreviate` may give a softmax a name of its own. If `is_live`, the numbers may change.
+    `abbreviate` may give a softmax a name of its own.
     """
 
-    def __init__(
-        self, abbreviate: Callable[..., Symbol], is_live: bool, row_axes: tuple[int, ...] = ()
-    ) -> None:
-        self.abbreviate, self.is_live, self.row_axes = abbreviate, is_live, row_axes
+    def __init__(self, abbreviate: Callable[[Symbol], Symbol], row_axes: tuple[int, ...] = ()):
+        self.abbreviate, self.row_axes = abbreviate, row_axes
         self.corner = False  # whether a rule had to choose a side
 
     def skips(self, op: Primitive, operand: Any, data: Array) -> bool:
@@ -98,17 +95,6 @@ class Writer(Interpreter):
             return False
         flat, stack = sorted((operand.shape, data.shape), key=len)
         return len(flat) == 2 < len(stack) and flat[-1] == stack[-1]
-
-    def symbol(self, op: Primitive, args: tuple[Any, ...], params: Any, data: Array) -> Symbol:
-        """Where `np.where` takes one branch throughout, only that one is written."""
-        first = as_symbol(args[0]) if op is where else None
-        if (
-            first is not None
-            and _is_uniform(first.numbers)
-            and (first.constant or not self.is_live)
-        ):
-            op, args = positive, (args[1 if np.all(first.numbers) else 2],)
-        return write(op, args, params, data)
 
     def apply(self, op: Primitive, args: tuple[Any, ...], params: dict[str, Any]) -> Any:
         numbers = tuple(x.numbers if isinstance(x, Symbol) else x for x in args)
@@ -121,18 +107,18 @@ class Writer(Interpreter):
             params = {**params, "axis": self.row_axes}
         if op.ufunc in (np.add, np.bitwise_or) and _is_idle_guard(args[1]):
             return write(positive, args[:1], params, data)
-        if op.ufunc is np.not_equal and np.all(data):  # a guard too, as in `slope * (x != 0)`
-            return as_symbol(data)
+        if op.ufunc is np.not_equal and np.all(at_first(data)):  # a guard too: `slope * (x != 0)`
+            return as_symbol(at_first(data))
         if op.ufunc in CORNERS and any(isinstance(x, Symbol) and not x.constant for x in args):
-            self.corner |= bool(np.any(numbers[0] == (*numbers, 0)[1]))
+            self.corner |= always(np.any(numbers[0] == (*numbers, 0)[1]))
         if not (op.elementwise or op.rearranges or op.custom or op.symbol == "" or _is_known(op)):
             return Symbol(UNKNOWN, data)
-        result = self.symbol(op, args, params, data)
+        result = write(op, args, params, data)
         result.term = terms.tidied(result.term)
         if result.term == terms.ZERO:
             result.stretched = bool(result.shape)
         if op is softmax_op:
-            return self.abbreviate(result, numbers[0], params["axis"])
+            return self.abbreviate(result)
         has_names = any(part.kind == "name" for part in result.term.walk())  # 1/32 stays 1/32
         if has_names and result.constant and any(map(np.shape, args)) and _is_uniform(data):
             return as_symbol(data)  # such as the row sums of one-hot labels
@@ -143,7 +129,7 @@ def _is_idle_guard(operand: Any) -> bool:
     """Rules guard their corners, as in `log(x + (x == 0))`. Away from one, that is only noise."""
     _, factors = terms.coefficient(as_symbol(operand).term)
     is_guard = len(factors) == 1 and factors[0].kind == "compare" and factors[0].label in "=≠"
-    return is_guard and not np.any(operand.numbers)
+    return is_guard and not np.any(at_first(operand.numbers))
 
 
 def _is_known(op: Primitive) -> bool:
@@ -153,12 +139,14 @@ def _is_known(op: Primitive) -> bool:
 def as_symbol(operand: Any) -> Symbol:
     if isinstance(operand, Symbol):
         return operand
-    if isinstance(operand, Value) or not _is_uniform(operand):
+    if not _is_uniform(operand):
         return Symbol(UNKNOWN, operand)
     return Symbol(terms.number(np.ravel(operand)[0]), operand, True, bool(np.shape(operand)))
 
 
 def _is_uniform(numbers: Array) -> bool:
+    if isinstance(numbers, Operand):  # on a live page, it need not stay so
+        return False
     flat = np.ravel(numbers)
     return flat.size == 1 or bool(flat.size and flat[-1] == flat[0] and np.all(flat == flat[0]))
 
@@ -168,6 +156,8 @@ def write(op: Primitive, operands: tuple[Any, ...], params: dict[str, Any], data
     args = [as_symbol(operand) for operand in operands]
     if op.symbol == "?":
         return Symbol(UNKNOWN, data)
+    if op is where and _is_uniform(args[0].numbers):  # only the branch that it takes is written
+        op, args = positive, [args[1 if np.all(args[0].numbers) else 2]]
     args = args[:1] if op.symbol == "" else args
     shape, first, constant = np.shape(data), args[0], all(arg.constant for arg in args)
     if _only_stretches(op, first, shape, params):

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from tinygrad_lite.chain.live import at_first
 from tinygrad_lite.core import Array, Node, Primitive
 from tinygrad_lite.ops.indexing import scatter
 from tinygrad_lite.ops.products import linear
@@ -28,8 +29,8 @@ class Wiring:
     None  in some other way
     """
 
-    def __init__(self, op: Primitive, args: Any, params: dict[str, Any], out: Array) -> None:
-        self.op, self.args, self.params, self.shape = op, args, params, np.shape(out)
+    def __init__(self, op: Primitive, args: Any, params: Any, shape: tuple[int, ...]) -> None:
+        self.op, self.args, self.params, self.shape = op, list(map(at_first, args)), params, shape
         self.is_product = op.ufunc is np.matmul or op is linear
         self.kind = None
         if op.elementwise and not (op.custom and params):  # whose keywords may hold arrays
@@ -41,7 +42,7 @@ class Wiring:
 
     @classmethod
     def of(cls, node: Node) -> Wiring:
-        return cls(node.op, node.args[: len(node.inputs)], node.params, node.out)
+        return cls(node.op, node.args[: len(node.inputs)], node.params, node.out.shape)
 
     def fan_in(self, marks: dict[int, Array]) -> Array:
         """For each element of the result, how many marked elements of the inputs go into it."""
@@ -49,7 +50,7 @@ class Wiring:
             joined = np.zeros(self._starts[-1] + 1, bool)
             for at, mark in marks.items():
                 joined[self._starts[at] : self._starts[at + 1]] = np.ravel(mark)
-            return joined[self._copied]
+            return joined[self.copied]
         total = np.zeros(self.shape)
         for at, mark in marks.items():
             if self.kind == "map" or at == 2:
@@ -65,18 +66,15 @@ class Wiring:
     def operands(self, flat: int) -> list[Place]:
         """What a map or a copy reads. A copy of padding reads nothing."""
         if self.kind == "copy":
-            found = self._copied.flat[flat]
+            found = self.copied.flat[flat]
             at = int(np.searchsorted(self._starts, found, "right")) - 1
             return [(at, found - self._starts[at])] if found >= 0 else []
         return [(at, ids.flat[flat]) for at, ids in enumerate(self._stretched)]
 
-    def summands(self, flat: int) -> list[Place]:
+    def summands(self, flat: Any) -> list[Place]:
         """The factors of a sum, each as the array of elements that it runs over."""
         index = np.unravel_index(flat, self._lines[0].shape[:-1])
         return [(at, lines[index]) for at, lines in enumerate(self._lines)]
-
-    def bias(self, flat: int) -> list[Place]:
-        return [(2, flat % self.shape[-1])] if self.op is linear else []
 
     @cached_property
     def _stretched(self) -> list[Array]:
@@ -88,7 +86,7 @@ class Wiring:
         return np.cumsum([0, *map(np.size, self.args if self.op.variadic else self.args[:1])])
 
     @cached_property
-    def _copied(self) -> Array:
+    def copied(self) -> Array:
         """Which of all those elements lands in each place, or −1 for padding."""
         params = self.params | ({"fill": -1} if self.op is unfold else {})
         ids = [numbered(x) + start for x, start in zip(self.args, self._starts[:-1], strict=False)]
@@ -109,3 +107,8 @@ class Wiring:
 
 def numbered(array: Array) -> Array:
     return np.arange(np.size(array)).reshape(np.shape(array))
+
+
+def element_of(array: Array, flat: Any) -> Array:
+    """`array.flat[flat]`, for a number or a stand-in too."""
+    return array.flat[flat] if type(array) is np.ndarray else np.ravel(array)[flat]

@@ -8,6 +8,7 @@ import graphviz
 
 from tinygrad_lite.chain.formulas import is_small
 from tinygrad_lite.chain.graph import Edge, Vertex
+from tinygrad_lite.chain.live import at_first
 from tinygrad_lite.chain.naming import Layer
 from tinygrad_lite.chain.paths import Bundle, norm
 from tinygrad_lite.render import markup
@@ -144,7 +145,7 @@ class Diagram(Figure):
 
     def _add_edge(self, dot: graphviz.Digraph, edge: Edge, frame: Frame) -> None:
         id, style = self.edge_ids[edge], {}
-        width = self.widths[id]
+        width = at_first(self.widths[id])
         if frame.lit and (stripes := self._stripes.get(edge)):  # which take turns along it
             style["color"] = f";{0.999 / len(stripes):.3f}:".join(stripes)
             width = max(width, 1.5)

@@ -4,18 +4,18 @@ An equation is a list of its sides, such as ["∂L/∂ŷ", "2(ŷ − y)", "0.449
 written here, so this is the one place that knows what a worksheet leaves blank.
 """
 
-import copy
 import itertools
 import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
-from typing import Any, NamedTuple, Self, TypeVar
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from tinygrad_lite.chain.formulas import Formulas, is_small
 from tinygrad_lite.chain.graph import Edge, Vertex
+from tinygrad_lite.chain.live import always
 from tinygrad_lite.chain.paths import Bundle, Path, find_paths, norm
 from tinygrad_lite.chain.terms import UNKNOWN, Term
 from tinygrad_lite.core import Array, Operand
@@ -40,23 +40,19 @@ class WorkedPath(NamedTuple):
     sides: list[str]  # ∂L/∂ŷ · ∂ŷ/∂a₁ · ∂a₁/∂x = 0.449 × (−0.15) × 0.171 = −0.0115
 
 
+@dataclass(eq=False)
 class Equations:
-    """`room` is the length of the longest formula to show, in characters of plain text."""
+    formulas: Formulas
+    write: Notation
+    blank: bool
+    lr: float | None
+    room: float  # the length of the longest formula to show, in characters of plain text
 
-    def __init__(
-        self, formulas: Formulas, notation: Notation, blank: bool, room: int, lr: float | None
-    ) -> None:
+    def __post_init__(self) -> None:
+        lr, self.graph = self.lr, self.formulas.graph
         if not (lr is None or (isinstance(lr, (int, float, np.number)) and 0 < lr < np.inf)):
             raise ValueError(f"lr is a learning rate above 0, such as 0.1, not {lr!r}")
-        self.formulas, self.graph = formulas, formulas.graph
-        self.write, self.blank, self.room, self.lr = notation, blank, room, lr
-        self._plain = Notation(notation.digits, notation.decimals)
-
-    def unabridged(self) -> Self:
-        """The same, for a place that has room for any formula."""
-        whole = copy.copy(self)
-        whole.room = 10**6
-        return whole
+        self._plain = Notation(self.write.digits, self.write.decimals)
 
     def bundles(self, starts: Iterable[Vertex], max_paths: int) -> dict[Vertex, Bundle]:
         return find_paths(self.graph, starts, max_paths, by_size=not self.blank)
@@ -89,7 +85,7 @@ class Equations:
     def symbols_in(self, vertices: Iterable[Vertex], edges: Iterable[Edge]) -> dict[str, None]:
         """Those in the definitions of `vertices` and the rules on `edges`, in order."""
         formulas = [*map(self.formulas.definition, vertices)]
-        formulas += [] if self.blank else [self.formulas.derivative(*edge) for edge in edges]
+        formulas += [] if self.blank else [self.formulas.derivative(edge) for edge in edges]
         parts = (part for term in formulas if self._is_short(term) for part in term.walk())
         return dict.fromkeys(part.label for part in parts if part.kind == "name")
 
@@ -130,7 +126,7 @@ class Equations:
             sides = [self.write.say("part of {}", left) if edge.source.uses > 1 else left]
         if self.blank:
             return [*sides, self.write.gap]
-        term = self.formulas.derivative(*edge)
+        term = self.formulas.derivative(edge)
         if self._is_short(term) and (factor is None or term.kind != "number"):
             sides.append(self.write.formula(term))
         elif factor is None:
@@ -138,14 +134,14 @@ class Equations:
             sides.append(self.write.say("backward") + self.write.bracket.format(incoming))
         if factor is not None:
             sides.append((self.write.given if term.kind == "number" else self.write.number)(factor))
-        if self.formulas.is_corner(*edge):
+        if edge in self.formulas.corners:
             note = "by convention" if briefly else "at a corner, where the slope is a convention"
             sides[-1] = self.write.say("{}, " + note, sides[-1])
         return sides
 
     def shapes(self, edge: Edge) -> str:
         """(32×16)ᵀ·(32×4) → 16×4, for a rule that is a matrix product."""
-        term = UNKNOWN if self.blank else self.formulas.derivative(*edge)
+        term = UNKNOWN if self.blank else self.formulas.derivative(edge)
         if term.kind != "matmul" or not self._is_short(term) or not term.tensor:
             return ""
         written = Shapes(self.write.digits).formula(term)
@@ -160,7 +156,7 @@ class Equations:
         for edge in uses:
             factor = self.graph.factors(edge.target)[edge.slot]
             if factor is None:
-                rule = UNKNOWN if self.blank else self.formulas.derivative(*edge)
+                rule = UNKNOWN if self.blank else self.formulas.derivative(edge)
                 if not (self._is_short(rule) and rule.tensor and is_small(vertex.data)):
                     return [left, result]
                 chains.append(self.write.formula(rule))
@@ -297,4 +293,4 @@ def _telling(path: Path, sharing: Counter[Edge], paths: int) -> set[int]:
 
 
 def _is_one(factor: Any) -> bool:
-    return not isinstance(factor, Operand) and factor == 1
+    return always(factor == 1)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import os
 import pathlib
 import sys
@@ -12,7 +11,6 @@ from functools import cached_property
 from typing import Any
 
 from tinygrad_lite.chain.graph import Vertex
-from tinygrad_lite.chain.live import is_function, run_once
 from tinygrad_lite.chain.paths import Bundle, Path, like
 from tinygrad_lite.chain.question import Question
 from tinygrad_lite.compiler.function import collector_paused
@@ -60,9 +58,8 @@ def explain(
     It computes the gradients that it shows, and changes nothing.
     """
     notation = Notation(digits, decimals, language)
-    output = run_once(output) if is_function(output) else output
     formulas = Question("explain", output, wrt, names, grad).answer(expand, elements)
-    equations, graph = Equations(formulas, notation, blank, 90, lr), formulas.graph
+    equations, graph = Equations(formulas, notation, blank, lr, room=90), formulas.graph
     starts = graph.wrt or [vertex for vertex in graph.vertices if not vertex.sources]
     return Explanation(equations, equations.bundles(starts, max_paths))
 
@@ -127,8 +124,15 @@ class Explanation:
         return len(self._bundles)
 
     def __getitem__(self, key: Value | str) -> Explanation:
-        wanted = key.node if isinstance(key, Value) else key
-        vertices = self._index.get(wanted) or self._index.get(str(wanted).replace(", ", ","), [])
+        if isinstance(key, Value):
+            readings: list[Any] = [key.node]
+        else:
+            readings = [
+                key,
+                str(key).replace(", ", ","),
+                self._equations.graph.names.others.get(key),
+            ]
+        vertices = next(filter(None, map(self._index.get, readings)), [])
         if len(vertices) != 1:
             raise KeyError(f"{key!r} matches {len(vertices)} of the Values explained here, not one")
         return replace(self, _bundles={vertices[0]: self._bundles[vertices[0]]})
@@ -176,8 +180,7 @@ class Explanation:
         )
 
     def _latex_rows(self) -> str:
-        equations = copy.copy(self._equations)
-        equations.write = Latex(*astuple(equations.write))
+        equations = replace(self._equations, write=Latex(*astuple(self._equations.write)))
         rows: list[str] = []
         for depth, text in derivation(equations, self._bundles):
             if rows:

@@ -1,7 +1,5 @@
 """What the styles of picture share: the caption, the weight of lines, frames and slides."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -89,11 +87,8 @@ class Figure:
         )
 
     @cached_property
-    def widths(self) -> dict[str, Array]:
-        return self.line_widths()
-
     @np.errstate(all="ignore")
-    def line_widths(self) -> dict[str, Array]:
+    def widths(self) -> dict[str, Array]:
         """It has no `if` on a number, so that a live page can compute it too."""
         carried = self.carried()
         if self.equations.blank or not carried:

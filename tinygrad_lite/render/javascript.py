@@ -43,15 +43,19 @@ for _ufunc in (
 
 
 class Script:
-    """All numbers live in one array, `v`. `start` is what it holds before `code` first runs."""
+    """The `lines` that compute `outputs`. All numbers live in one array, `v`, set to `start`."""
 
-    def __init__(self, program: Program, inputs: dict[Variable, Array]) -> None:
+    def __init__(self, program: Program, outputs: Iterable[Variable]) -> None:
         self.start: list[float] = []
-        self.statements: dict[int, tuple[str, list[int]]] = {}  # each with the places that it reads
-        self._known: dict[Any, int] = {}
-        self._places = {node: self._new(numbers) for node, numbers in inputs.items()}
-        self._unspelled: dict[int, str] = {}  # no harm, unless an output needs one
-        for node in program.instructions:
+        self.lines: list[str] = []
+        self._constants: dict[str, int] = {}
+        self._places = {
+            x.node: self._new(getattr(x.owner, x.attribute)) for x in program.reads if x.node
+        }
+        needed = set(outputs)
+        for node in reversed(program.instructions):
+            needed.update(node.args if node in needed else ())
+        for node in filter(needed.__contains__, program.instructions):
             self._places[node] = np.reshape(self._compute(node), node.shape).astype(int)
 
     def places(self, node: Variable) -> Array:
@@ -61,16 +65,6 @@ class Script:
             self._places[node] = np.reshape(list(map(self._constant, numbers)), node.shape)
         return self._places[node]
 
-    def code(self, outputs: Iterable[int]) -> str:
-        needed, lines = set(outputs), []
-        for place, (spelling, args) in reversed(self.statements.items()):
-            if place in needed:
-                needed.update(args)
-                lines.append(f"v[{place}]={spelling.format(*(f'v[{arg}]' for arg in args))};")
-        for place in sorted(needed & self._unspelled.keys()):
-            raise Fixed(f"a browser cannot compute {self._unspelled[place]}.")
-        return "\n".join(reversed(lines))
-
     def _new(self, numbers: Array) -> Array:
         first = len(self.start)
         self.start += np.ravel(numbers).astype(float).tolist()
@@ -79,17 +73,16 @@ class Script:
         return np.arange(first, len(self.start)).reshape(np.shape(numbers))
 
     def _constant(self, number: float) -> int:
-        if (key := repr(float(number))) not in self._known:
-            self._known[key] = int(self._new(number))
-        return self._known[key]
+        if (key := repr(float(number))) not in self._constants:
+            self._constants[key] = int(self._new(number))
+        return self._constants[key]
 
     def _emit(self, spelling: str, *args: int) -> int:
         if spelling == "{0}":
             return args[0]
-        if (key := (spelling, *args)) not in self._known:
-            self._known[key] = place = int(self._new(0))
-            self.statements[place] = spelling, list(map(int, args))
-        return self._known[key]
+        place = int(self._new(0))
+        self.lines.append(f"v[{place}]={spelling.format(*(f'v[{arg}]' for arg in args))};")
+        return place
 
     def _joined(self, ufunc: Any, terms: Iterable[int], node: Variable) -> int:
         total, *others = list(terms) or [self._constant(ufunc.identity)]
@@ -102,7 +95,7 @@ class Script:
         # An index says where numbers go, so it has to be known now.
         given = [self.places(x) if x.constant is None else x.constant for x in node.args]
         has_live_index = any(x.constant is None and x.dtype.kind in "iu" for x in node.args)
-        wiring = Wiring(op, given, node.params, np.broadcast_to(0, node.shape))
+        wiring = Wiring(op, given, node.params, node.shape)
         if op is zero_lines:
             return args[0]  # so an infinite gradient may give NaN, where Python has 0
         if wiring.kind == "map" and (spelling := _elementwise(node)):
@@ -114,9 +107,7 @@ class Script:
             return self._scattered(node, args, given)
         if wiring.kind == "sum" or op.reduces in SPELLINGS:
             return [self._reduced(node, args, wiring.summands(flat)) for flat in range(size)]
-        places = self._new(np.zeros(size))
-        self._unspelled |= dict.fromkeys(places.tolist(), op.name)
-        return places
+        raise Fixed(f"a browser cannot compute {op.name}.")
 
     def _reduced(self, node: Variable, args: list[Array], factors: list[Any]) -> int:
         lines = zip(*(args[at].flat[line] for at, line in factors), strict=True)

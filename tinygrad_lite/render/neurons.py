@@ -1,18 +1,20 @@
 """The textbook's diagram: units in columns, weights on the lines, and a weight's paths lit."""
 
-from __future__ import annotations
-
 import itertools
+from dataclasses import replace
 from typing import Any
 
 import graphviz
 import numpy as np
 
+from tinygrad_lite.chain.formulas import Formulas
 from tinygrad_lite.chain.graph import Vertex
+from tinygrad_lite.chain.live import at_first
 from tinygrad_lite.chain.naming import indexed
 from tinygrad_lite.chain.network import Input
 from tinygrad_lite.chain.paths import Bundle
 from tinygrad_lite.chain.units import Connection, Unit, Units
+from tinygrad_lite.chain.wiring import element_of
 from tinygrad_lite.core import Array, Node
 from tinygrad_lite.render import markup
 from tinygrad_lite.render.equations import Equations
@@ -32,10 +34,10 @@ class Neurons(Figure):
 
     def __init__(
         self, equations: Equations, bundles: dict[Vertex, Bundle], slide: bool,
-        layers: Equations, shown: Units,
+        layers: Formulas, shown: Units,
     ) -> None:  # fmt: skip
         super().__init__(equations, bundles, slide)
-        self.layers, self.shown, self.root = layers, shown, shown.network.root
+        self.layers, self.shown, self.root = replace(equations, formulas=layers), shown, shown.root
         self.vertices: dict[Node | None, Vertex] = {x.node: x for x in layers.graph.vertices}
         self.unit_ids = {unit: f"n{number}" for number, unit in enumerate(shown.units)}
         self.line_ids = {one: f"e{number}" for number, one in enumerate(shown.connections)}
@@ -52,7 +54,7 @@ class Neurons(Figure):
                     self.places[row] = place
                 else:
                     self.gaps.append((place, row))
-            is_last = shown.connections[-1].weight is None and column is shown.columns[-2]
+            is_last = shown.connections[-1].weights is None and column is shown.columns[-2]
             x += 170 if is_last else pitch  # the lines to the loss need no room for weights
 
     def notes(self) -> list[str]:
@@ -71,26 +73,22 @@ class Neurons(Figure):
     def carried(self) -> dict[str, Any]:
         sizes = {}
         for one, id in self.line_ids.items():
-            if one.weight:
-                gradient = self._gradient(one.weight[0].user, one.target.flat)
-                sizes[id] = abs(gradient * self._operand(*one.weight))
+            if one.weights:
+                gradient = self._gradient(one.target.group.total, one.target.flat)
+                sizes[id] = abs(gradient * element_of(one.weights.numbers, one.flat))
             else:
                 sizes[id] = abs(self._gradient(one.source.group.node, one.source.flat))
         return sizes
 
     def _gradient(self, node: Node | None, flat: int) -> Array:
-        return np.ravel(self.layers.graph.gradients[node])[flat] if node else 0.0
-
-    def _operand(self, operand: Input, flat: int) -> Array:
-        return np.ravel(self.layers.graph.operand(*operand))[flat]
+        return element_of(self.layers.graph.gradients[node], flat) if node else 0.0
 
     def _symbol(self, operand: Input | None, node: Node | None, flat: int, letter: str) -> str:
         if vertex := self.vertices.get(node):
             return indexed(vertex.symbol, flat, () if node is self.root else vertex.data.shape)
         assert operand  # only an input or a weight can be a constant
-        numbers = self.layers.graph.operand(*operand)
-        symbol = self.layers.graph.names.constant(node, numbers, letter)
-        return indexed(symbol, flat, np.shape(numbers)) if symbol else ""
+        symbol = self.layers.graph.names.constant(node, operand.numbers, letter)
+        return indexed(symbol, flat, operand.numbers.shape) if symbol else ""
 
     def draw(self, dot: graphviz.Digraph, frame: Frame) -> None:
         dot.attr(layout="neato", splines="line", outputorder="edgesfirst", inputscale="72")
@@ -101,7 +99,7 @@ class Neurons(Figure):
             dot.edge(
                 self.unit_ids[one.source], self.unit_ids[one.target], id=id, arrowhead="none",
                 color=LIT if is_lit else INK if id in frame.current else FAINT,
-                penwidth=f"{max(self.widths[id], 1.5 * is_lit):.2f}",
+                penwidth=f"{max(at_first(self.widths[id]), 1.5 * is_lit):.2f}",
             )  # fmt: skip
         labels = [
             (f"gap{number}", self.text("⋮ " + self.write.count(count, "more unit"), MUTED, 13), at)
@@ -117,9 +115,9 @@ class Neurons(Figure):
         id, group, node, write = self.unit_ids[unit], unit.group, unit.group.node, self.write
         value_colour, gradient_colour = self.colours(id, frame)
         if vertex := self.vertices.get(node):
-            number = np.ravel(vertex.data)[unit.flat]
+            number = element_of(vertex.data, unit.flat)
         elif group.entry:
-            number = self._operand(group.entry, unit.flat)
+            number = element_of(group.entry.numbers, unit.flat)
         is_given = not (vertex and vertex.sources)
         texts = [
             self.text(self._symbol(group.entry, node, unit.flat, "X"), bold=True),
@@ -128,7 +126,7 @@ class Neurons(Figure):
         if vertex and node is not self.root:
             gradient = self.equations.size(self._gradient(node, unit.flat))
             texts.append(self.text(gradient, gradient_colour, 14))
-        if biases := [write.given(sign * self._operand(x, at)) for sign, x, at in unit.biases()]:
+        if biases := [write.given(s * element_of(x.numbers, at)) for s, x, at in unit.biases]:
             texts.append(self.text(f"b = {write.summed(biases)}", MUTED, 13))
         fill = "white" if is_given else markup.COMPUTED_FILL
         if id in frame.current or node is self.root:
@@ -143,9 +141,9 @@ class Neurons(Figure):
     def _weights(self, taken: list[Box]) -> list[tuple[str, Text, complex]]:
         """Each stands on its line. Where some would cover text, only `wrt`'s are shown."""
         lines = {one: (self.places[one.source], self.places[one.target]) for one in self.line_ids}
-        weighted, labels = [one for one in lines if one.weight], []
+        weighted, labels = [one for one in lines if one.weights], []
         for _, run in itertools.groupby(weighted, lambda one: one.target.group.column):
-            crowd, placed, all_fit = sorted(run, key=lambda one: not self._is_chosen(one)), [], True
+            crowd, placed, all_fit = sorted(run, key=lambda one: not one.is_chosen), [], True
             for one in crowd:
                 text = self._weight(one, len(crowd) <= MOST_NAMED)
                 others = [segment for other, segment in lines.items() if other is not one]
@@ -157,23 +155,15 @@ class Neurons(Figure):
             labels += [one for one in placed if is_readable or one[1].bold]
         return labels
 
-    def _is_chosen(self, one: Connection) -> bool:
-        """Is its weight asked about by itself, and not as a part of a whole matrix?"""
-        if not one.weight:
-            return False
-        leaf, flat = one.weight[0].origin(one.weight[1])
-        is_single = leaf.numbers.size == 1 or self.shown.targets.get(leaf.node) is not None
-        return is_single and self.shown.is_asked(leaf.node, flat)
-
     def _weight(self, one: Connection, has_room: bool) -> Text:
         """w₁ = 0.15, or just the number."""
-        assert one.weight
-        (leaf, flat), is_chosen = one.weight[0].origin(one.weight[1]), self._is_chosen(one)
-        sides = [self.write.given(self._operand(leaf, flat))]
-        if is_chosen or (has_room and not leaf.numbers.shape):
-            sides.insert(0, self._symbol(leaf, leaf.node, flat, "W"))
+        leaf = one.weights
+        assert leaf
+        sides = [self.write.given(element_of(leaf.numbers, one.flat))]
+        if one.is_chosen or (has_room and not leaf.numbers.shape):
+            sides.insert(0, self._symbol(leaf, leaf.node, one.flat, "W"))
         words = self.write.equated(list(filter(None, sides)))
-        return self.text(words, LIT if is_chosen else INK, 14, bold=is_chosen)
+        return self.text(words, LIT if one.is_chosen else INK, 14, bold=one.is_chosen)
 
     def steps(self) -> list[Step]:
         forward, backward = [], []
@@ -192,13 +182,13 @@ class Neurons(Figure):
 
     def subjects(self) -> dict[str, tuple[Equations, Vertex]]:
         nodes = {id: unit.group.node for unit, id in self.unit_ids.items()}
-        for one, id in self.line_ids.items():
-            nodes[f"{id}w"] = one.weight[0].origin()[0].node if one.weight else None
-        found = {
-            id: (self.layers, self.vertices[x]) for id, x in nodes.items() if x in self.vertices
+        nodes |= {f"{id}w": one.weights.node for one, id in self.line_ids.items() if one.weights}
+        owners = {
+            x.node: (own, x) for own in (self.layers, self.equations) for x in own.graph.vertices
         }
-        chosen = [f"{id}w" for one, id in self.line_ids.items() if self._is_chosen(one)]
-        if len(self.bundles) == 1 and self.equations.graph is not self.layers.graph:
+        found = {id: owners[node] for id, node in nodes.items() if node in owners}
+        chosen = [f"{id}w" for one, id in self.line_ids.items() if one.is_chosen]
+        if len(self.bundles) == 1 and self.equations.formulas.tensors:  # one element
             found[next(iter(chosen), "wrt")] = self.equations, next(iter(self.bundles))
         return found
 

@@ -1,22 +1,21 @@
 """The interactive page. Every equation is written here, and the scripts in web/ show them."""
 
-from __future__ import annotations
-
 import copy
 import html
 import json
-from dataclasses import dataclass, field
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 from importlib import resources
 from string import Template
 from typing import Any
 
-import numpy as np
-
 from tinygrad_lite.chain.graph import Graph, Vertex
-from tinygrad_lite.chain.live import Live
 from tinygrad_lite.chain.naming import indexed, printable
 from tinygrad_lite.chain.paths import Bundle
-from tinygrad_lite.core import Array, Node, Operand
+from tinygrad_lite.compiler.program import Program
+from tinygrad_lite.compiler.tracer import Tracer
+from tinygrad_lite.core import Array, Operand
 from tinygrad_lite.render.derivation import derivation
 from tinygrad_lite.render.equations import MOST_FACTORS, Equations
 from tinygrad_lite.render.figure import Figure
@@ -54,80 +53,67 @@ class LiveNotation(Notation):
 
 
 def fixed_page(figure: Figure, max_paths: int, reason: str) -> str:
-    figure = copy.copy(figure)
-    svg, data = _contents(figure, _bundles(figure, max_paths))
+    svg, data = _contents(copy.copy(figure), max_paths)
     return _filled(figure, svg, data | {"reason": reason}, "")
 
 
-def live_page(figure: Figure, max_paths: int, live: Live) -> str:
-    """`figure` is in LiveNotation, and is used up."""
-    bundles = _bundles(figure, max_paths)
-    graphs = list(filter(None, [figure.equations.formulas.tensors, figure.equations.formulas]))
-    for formulas in graphs:  # while the numbers are still known
-        formulas.write_all()
-    tensors, lines = graphs[0], figure.widths.keys()
-    with live.tracer, np.errstate(all="ignore"):
-        for formulas in graphs:
-            own = [x for x in bundles.values() if x.start in formulas.graph.users]
-            live.follow(formulas, own)
-        svg, data = _contents(figure, bundles)
-        variable = live.tracer.node_for
-        widths = dict(zip(lines, map(variable, figure.line_widths().values()), strict=True))
-        gradients = {node: variable(x) for node, x in tensors.graph.gradients.items()}
-        loss = variable(figure.graph.output.data)
-    script = Script(live.tracer.program, live.inputs)
-    leaves = _leaves(live, script, tensors.graph, gradients)
-    assert isinstance(figure.write, LiveNotation)
+def live_page(figure: Figure, max_paths: int, tracer: Tracer) -> str:
+    """`figure` is in LiveNotation, and of a graph that `tracer` is still tracing."""
+    write = figure.write
+    assert isinstance(write, LiveNotation)
+    svg, data = _contents(figure, max_paths)
+    formulas, variable = figure.equations.formulas, tracer.node_for
+    graph = (formulas.tensors or formulas).graph
+    loss = variable(figure.graph.output.data)
+    widths = {id: variable(width) for id, width in figure.widths.items()}
+    gradients = {node: variable(x) for node, x in graph.gradients.items() if not node.inputs}
+    shown = (node for node, _ in write.slots)
+    script = Script(tracer.program, [loss, *widths.values(), *gradients.values(), *shown])
     data["live"] = {
-        "leaves": leaves,
-        "slots": [[int(script.places(node)), is_given] for node, is_given in figure.write.slots],
+        "leaves": list(_leaves(tracer.program, script, graph, gradients)),
+        "slots": [[int(script.places(node)), is_given] for node, is_given in write.slots],
         "widths": {id: int(script.places(width)) for id, width in widths.items()},
         "loss": int(script.places(loss)),
         "lossName": figure.graph.output.symbol,
         "start": [repr(x).replace("inf", "Infinity") for x in script.start],
         "rate": figure.equations.lr or 0.1,
-        "digits": figure.write.digits,
-        "decimals": figure.write.decimals,
+        "digits": write.digits,
+        "decimals": write.decimals,
     }
-    outputs = [data["live"]["loss"], *data["live"]["widths"].values()]
-    outputs += [place for place, _ in data["live"]["slots"]] + [x["gradient"] for x in leaves]
-    return _filled(figure, svg, data, script.code(outputs))
+    return _filled(figure, svg, data, "\n".join(script.lines))
 
 
-def _leaves(live: Live, script: Script, graph: Graph, gradients: dict[Node, Any]) -> list[Any]:
+def _leaves(program: Program, script: Script, graph: Graph, gradients: Any) -> Iterator[Any]:
     """Each number that can be edited: those of the tracked leaves, and of the named constants."""
     symbols = {node: printable(name) for node, name in graph.names.given.items()}
     symbols |= {vertex.node: vertex.symbol for vertex in graph.vertices}
-    leaves = []
-    for node, variable in live.leaves.items():
+    leaves = {
+        cell.owner: cell.node for cell in program.reads if cell.node and cell.attribute == "out"
+    }
+    for node, variable in leaves.items():
         symbol = symbols.get(node) or printable(node.name or "")
         places = script.places(variable).flat if symbol and node.out.dtype.kind == "f" else ()
         for flat, place in enumerate(places):
             gradient = int(script.places(gradients[node]).flat[flat]) if node in gradients else None
             name = indexed(symbol, flat, node.out.shape)
-            leaves.append({"name": name, "place": int(place), "gradient": gradient})
-    return leaves
+            yield {"name": name, "place": int(place), "gradient": gradient}
 
 
-def _bundles(figure: Figure, max_paths: int) -> dict[Vertex, Bundle]:
-    """The paths from each vertex that has a panel. Those from `wrt` are known already."""
-    bundles: dict[Vertex, Bundle] = {}
-    for equations in dict.fromkeys([figure.layers, figure.equations]):
-        starts = [x for own, x in figure.subjects().values() if own is equations]
-        bundles |= equations.bundles([x for x in starts if not x.data.shape], max_paths)
-    return bundles | figure.bundles
-
-
-def _contents(figure: Figure, bundles: dict[Vertex, Bundle]) -> tuple[str, dict[str, Any]]:
+def _contents(figure: Figure, max_paths: int) -> tuple[str, dict[str, Any]]:
     if figure.bundles or not figure.equations.blank:  # or no other place has the formulas to print
         figure.slide = True
         figure.fit(figure.bare, STAGE, (figure.levels - 1) * (len(figure.ids) > CROWD))
     svg = inline_svg(figure.source(*figure.bare()))
 
-    figure.equations, figure.layers = figure.equations.unabridged(), figure.layers.unabridged()
-    asked = figure.bundles
+    figure.equations = replace(figure.equations, room=math.inf)  # the panel has it for any formula
+    figure.layers = replace(figure.layers, room=math.inf)
+    subjects, asked = figure.subjects(), figure.bundles
+    bundles: dict[Vertex, Bundle] = {}
+    for equations in (figure.layers, figure.equations):
+        scalars = [x for own, x in subjects.values() if own is equations and not x.data.shape]
+        bundles |= equations.bundles(scalars, max_paths) | asked
     return svg, {
-        "nodes": {id: _panel(figure, *x, bundles) for id, x in figure.subjects().items()},
+        "nodes": {id: _panel(figure, *x, bundles) for id, x in subjects.items()},
         "steps": [step._asdict() for step in figure.steps()],
         "sheet": list(derivation(figure.equations, asked)) if asked else [],
         "colours": {"paths": PATH_COLOURS, "value": VALUE, "gradient": GRADIENT},

@@ -15,7 +15,7 @@ from typing import Any
 
 from tinygrad_lite.chain.formulas import Formulas
 from tinygrad_lite.chain.graph import Vertex
-from tinygrad_lite.chain.live import Fixed, Live, is_function, run_once
+from tinygrad_lite.chain.live import Fixed, tracing
 from tinygrad_lite.chain.modules import outline
 from tinygrad_lite.chain.network import Network
 from tinygrad_lite.chain.paths import Bundle
@@ -84,22 +84,21 @@ def draw(
         raise ValueError(
             "style='paths' shows the paths from one Value or a few. Give them as wrt=."
         )
-    function: Any = output if is_function(output) else None
-    output = run_once(function) if function else output
 
     def figure_for(question: Question, notation: Notation) -> Figure:
         def worked(formulas: Formulas) -> tuple[Equations, dict[Vertex, Bundle], bool]:
-            equations = Equations(formulas, notation, blank, 56, lr)
+            equations = Equations(formulas, notation, blank, lr, room=56)
             return equations, equations.bundles(formulas.graph.wrt[:MOST_WORKED], max_paths), slide
 
         if style == "neurons":
             network = Network(question.order, question.names)
-            layers = question.around(network.results())
-            asked = question.scalars(layers, False) if question.is_about_elements else layers
-            units = Units(
-                network, question.targets, sample, UNITS_ON_A_SLIDE if slide else MOST_UNITS
-            )
-            return Neurons(*worked(asked), Equations(layers, notation, blank, 56, lr), units)
+            # The paths are those of `explain`, unless they would miss a layer altogether.
+            asked = question.answer(False, False, network.results(beside_named_sums=False))
+            layers, results = asked.tensors or asked, network.results(beside_named_sums=True)
+            if not {vertex.node for vertex in layers.graph.vertices}.issuperset(results):
+                layers = question.around(results)
+            most = UNITS_ON_A_SLIDE if slide else MOST_UNITS
+            return Neurons(*worked(asked), layers, Units(network, question.targets, sample, most))
         if style == "modules":
             calls = outline(
                 question.order, max_nodes or (BOXES_ON_A_SLIDE if slide else MOST_BOXES)
@@ -108,18 +107,17 @@ def draw(
         kind = Paths if style == "paths" else Diagram
         return kind(*worked(question.answer(expand, elements)), max_nodes, direction)
 
-    ask = partial(Question, "draw", output, wrt, names, grad)
-    figure = figure_for(ask(), Notation(digits, decimals, language))
+    question = Question("draw", output, wrt, names, grad)
+    figure = figure_for(question, Notation(digits, decimals, language))
     reason = "" if blank else FINISHED
-    if function and not blank:
+    if callable(output) and not blank:
         try:  # now, since the leaves may have changed by the time that it is saved
             if style == "modules" or grad is not None:
                 raise Fixed("neither style='modules' nor grad= has a live page.")
-            question = ask()
-            live = Live(function, question.order)
-            question.names.twins = live.twins
-            twin = figure_for(question, LiveNotation(digits, decimals, language))
-            return Picture(figure, dpi, live_page(twin, max_paths, live))
+            with tracing(output, question.order) as (tracer, traced):
+                question = Question("draw", traced, wrt, names, None)
+                live = figure_for(question, LiveNotation(digits, decimals, language))
+                return Picture(figure, dpi, live_page(live, max_paths, tracer))
         except Fixed as fixed:
             reason = str(fixed)
     return Picture(figure, dpi, partial(fixed_page, figure, max_paths, reason))
