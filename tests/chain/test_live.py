@@ -252,6 +252,13 @@ def test_a_relu_that_dies_shuts_an_infinite_slope_out_of_its_path(show):
     assert panels(page)["x"]["paths"] == [0, 2]
 
 
+def test_a_path_through_two_masks_follows_its_element(show):
+    v = Value([0.5, 2.0], "v")
+    page = show(tg.draw(lambda: (np.where(v < 3, v.relu(), 0)[[0, 0]] ** 2).sum(), v[0]))
+    edit(page, "v[0]", 1.5)
+    assert panels(page)["v[0]"]["gradient"] == sum(panels(page)["v[0]"]["paths"]) == 6
+
+
 def test_a_slope_that_starts_at_0_keeps_its_path(show):
     v = Value([1.0, 2.0], "v")
     page = show(tg.draw(lambda: v.max() * 3, v[0]))
@@ -302,6 +309,11 @@ def test_a_worksheet_holds_no_program_and_no_answers():
     html = tg.draw(lambda: np.sin(x) * 7, x, blank=True, digits=6).html()
     assert "Math.cos" in tg.draw(lambda: np.sin(x) * 7, x).html()
     assert not any(text in html for text in ("Math.cos", "cos(", "6.687", '"live"'))
+
+
+def test_wrt_may_be_a_generator():
+    model = nn.Linear(1, 1)
+    assert '"live"' in tg.draw(lambda: model(np.ones((1, 1))).sum(), model.parameters()).html()
 
 
 def test_drawing_a_function_changes_nothing():

@@ -7,5 +7,5 @@ paths.py     the largest paths, their count and the remainder, without listing t
 formulas.py  the formula on each edge, a tree of terms.py, from running its rule on symbols.py
 elements.py  a graph of tensors as one of scalars, by wiring.py, with the formulas of entries.py
 network.py   a graph read as layers of units, and modules.py as calls of Modules
-live.py      a graph whose numbers are traced, so that a page can compute them again
+live.py      a graph of stand-ins, so that a page can compute all these numbers again
 """

@@ -87,9 +87,8 @@ class Elements:
                 self._replay(node, node in starts)
             output = self.cells.get(root, {}).get(0)
             if output is None:  # no element reaches it
-                output = self._named(
-                    Value(element_of(self.shown[root].data, 0)), self.shown[root], 0
-                )
+                vertex = tensors.graph.output
+                output = self._named(Value(element_of(vertex.data, 0)), vertex, 0)
         wrt = [self.cells[x][int(at)].node for x in asked for at in np.flatnonzero(asked[x])]
         self.formulas = self._graph(output.node, wrt)
 
@@ -232,9 +231,8 @@ class Elements:
         if not isinstance(whole, Symbol):
             return number
         symbol = indexed(whole.term.label, flat, whole.shape)
-        return Value(
-            element_of(node.args[at], flat), symbol, requires_grad=False, dtype=number.dtype
-        )
+        original = element_of(node.args[at], flat)  # so that one name has one stand-in
+        return Value(original, symbol, requires_grad=False, dtype=number.dtype)
 
     def _named(self, cell: Value, vertex: Vertex, flat: int) -> Value:
         self.origins[cell.node] = vertex, flat
@@ -267,6 +265,5 @@ class Elements:
 def _product(a: Any, b: Any) -> Any:
     """A product of constants is not recorded, so its name keeps the formula."""
     result, names = a * b, [getattr(factor, "name", None) for factor in (a, b)]
-    return (
-        result if not all(names) or result.requires_grad else result.named("{}·{}".format(*names))
-    )
+    is_constant = all(names) and not result.requires_grad
+    return result.named("{}·{}".format(*names)) if is_constant else result

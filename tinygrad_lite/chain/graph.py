@@ -11,7 +11,7 @@ import numpy as np
 
 from tinygrad_lite.chain.naming import Layer, Names
 from tinygrad_lite.core import Array, Node, Operand, unwrapped
-from tinygrad_lite.core.graph import backpropagate, dense, quick_pass, topological_order
+from tinygrad_lite.core.graph import SCALAR, backpropagate, dense, quick_pass, topological_order
 from tinygrad_lite.core.masks import MaskedPass, masked_pass
 from tinygrad_lite.core.value import value_of
 
@@ -181,8 +181,9 @@ class Graph:
 
 def as_float(share: Any) -> Any:
     """Python's floats are the quickest to multiply along paths. A stand-in stays as it is."""
-    share = dense(share)
-    return share if isinstance(share, Operand) else float(share)
+    if type(share) is not SCALAR and isinstance(share := dense(share), Operand):
+        return share
+    return float(share)
 
 
 def _steps(order: list[Node], shown: set[Node], limit: int) -> dict[Node, list[Node]] | None:

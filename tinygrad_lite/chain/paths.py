@@ -21,7 +21,6 @@ from tinygrad_lite.chain.live import at_first
 from tinygrad_lite.core import Array, Operand
 from tinygrad_lite.core.graph import Deferred, dense
 from tinygrad_lite.core.masks import either
-from tinygrad_lite.ops.masking import both
 
 MOST_PATHS = 100_000
 LARGE = 100_000  # elements. A larger leaf's share of each path is not kept, but made when read.
@@ -176,7 +175,8 @@ def _extend(
         source = vertex.sources[slot]
         share: Any = math.nan if factor is None else grad * factor
         if type(share) is float and share == share:
-            size, mask = abs(share), both(used, vertex.masks[slot])
+            size, mask = abs(share), vertex.masks[slot]
+            mask = mask if used is True else mask * used
         elif _is_large_leaf(source):
             share = Postponed([functools.partial(share_along, slot)], source.data.shape)
             is_alone = source.uses == 1 and into.count == 1

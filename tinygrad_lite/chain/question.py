@@ -46,7 +46,8 @@ class Question:
         self.caller, self.output, self.order = caller, output.node, topological_order(root.node)
         self.names, self.inside = Names(self.order, names), set(self.order)
         self.targets: dict[Node, Array | None] = {}
-        for node, marks in map(self._target, _listed(wrt, caller)):
+        self.wrt = None if wrt is None else _listed(wrt, caller)
+        for node, marks in map(self._target, self.wrt or ()):
             earlier = self.targets.get(node, False)
             self.targets[node] = None if marks is None or earlier is None else marks | earlier
 
@@ -125,8 +126,6 @@ class Question:
 
 
 def _listed(wrt: Any, caller: str) -> list[Any]:
-    if wrt is None:
-        return []
     if hasattr(wrt, "parameters"):
         wrt = [parameter for parameter in wrt.parameters() if parameter.requires_grad]
     is_one = isinstance(wrt, (Value, str)) or hasattr(wrt, "shape") or not isinstance(wrt, Iterable)

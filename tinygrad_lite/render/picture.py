@@ -100,9 +100,8 @@ def draw(
             most = UNITS_ON_A_SLIDE if slide else MOST_UNITS
             return Neurons(*worked(asked), layers, Units(network, question.targets, sample, most))
         if style == "modules":
-            calls = outline(
-                question.order, max_nodes or (BOXES_ON_A_SLIDE if slide else MOST_BOXES)
-            )
+            most = max_nodes or (BOXES_ON_A_SLIDE if slide else MOST_BOXES)
+            calls = outline(question.order, most)
             return Modules(calls, *worked(question.tensors(set(calls), True)), max_nodes, direction)
         kind = Paths if style == "paths" else Diagram
         return kind(*worked(question.answer(expand, elements)), max_nodes, direction)
@@ -115,7 +114,7 @@ def draw(
             if style == "modules" or grad is not None:
                 raise Fixed("neither style='modules' nor grad= has a live page.")
             with tracing(output, question.order) as (tracer, traced):
-                question = Question("draw", traced, wrt, names, None)
+                question = Question("draw", traced, question.wrt, names, None)
                 live = figure_for(question, LiveNotation(digits, decimals, language))
                 return Picture(figure, dpi, live_page(live, max_paths, tracer))
         except Fixed as fixed:
