@@ -241,8 +241,22 @@ def test_an_element_that_is_made_of_constants_follows_them(show):
     page = show(tg.draw(lambda: (np.concatenate([k, v.copy().named("u")]) ** 2).sum(), v[0]))
     edit(page, "k[0]", 3)
     lines = page.evaluate("data.sheet.map(row => filled(row[1]))")
-    assert "L = c[0] + u[0]² = 9.25" in "".join(lines)
-    assert "c[0] = 9" in lines[1]
+    assert "L = c + u[0]² = 9.25" in "".join(lines)
+    assert "c = 9" in lines[1]
+
+
+def test_a_relu_that_dies_shuts_an_infinite_slope_out_of_its_path(show):
+    x = Value(4.0, "x")
+    page = show(tg.draw(lambda: np.sqrt(x.relu()) + 2 * x, x))
+    edit(page, "x", -1)
+    assert panels(page)["x"]["paths"] == [0, 2]
+
+
+def test_a_path_through_two_masks_follows_its_element(show):
+    v = Value([0.5, 2.0], "v")
+    page = show(tg.draw(lambda: (np.where(v < 3, v.relu(), 0)[[0, 0]] ** 2).sum(), v[0]))
+    edit(page, "v[0]", 1.5)
+    assert panels(page)["v[0]"]["gradient"] == sum(panels(page)["v[0]"]["paths"]) == 6
 
 
 def test_a_slope_that_starts_at_0_keeps_its_path(show):
@@ -252,10 +266,24 @@ def test_a_slope_that_starts_at_0_keeps_its_path(show):
     assert page.inner_text(".path").endswith("= 3 × 1 ≈ 3")
 
 
-def test_one_weight_of_a_larger_network_gets_a_fixed_page():
+def test_every_element_of_a_larger_network_gets_a_fixed_page():
     model = nn.MLP([20, 30, 2])
-    picture = tg.draw(lambda: model(np.ones((8, 20))).sum(), "0.weight[0, 0]", names=model)
+    picture = tg.draw(lambda: model(np.ones((8, 20))).sum(), names=model, elements=True)
     assert "more than 4,000 edges" in picture.html()
+
+
+@pytest.mark.parametrize("inputs", [2, 20])
+def test_one_weights_page_follows_the_weights_that_are_off_its_paths(show, inputs):
+    tg.seed(0)
+    model = nn.Sequential(nn.Linear(inputs, 6), nn.ReLU(), nn.Linear(6, 2))
+    points = np.random.default_rng(0).normal(size=(3, inputs))
+    function = lambda: nn.CrossEntropyLoss()(model(points), np.array([0, 1, 1]))  # noqa: E731
+    options = {"wrt": "0.weight[1, 0]", "names": model, "digits": 17}
+    page = show(tg.draw(function, **options))
+    for name, layer, index in (("W₁[1,1]", 0, (1, 1)), ("W₂[0,4]", 2, (0, 4))):
+        model[layer].weight.data[index] = -1.5
+        edit(page, name, -1.5)
+    assert_same(panels(page), panels(show(tg.draw(function(), **options))))
 
 
 @pytest.mark.parametrize("sample", ["apple.txt", "xor.txt", "softmax.txt"])
@@ -281,6 +309,11 @@ def test_a_worksheet_holds_no_program_and_no_answers():
     html = tg.draw(lambda: np.sin(x) * 7, x, blank=True, digits=6).html()
     assert "Math.cos" in tg.draw(lambda: np.sin(x) * 7, x).html()
     assert not any(text in html for text in ("Math.cos", "cos(", "6.687", '"live"'))
+
+
+def test_wrt_may_be_a_generator():
+    model = nn.Linear(1, 1)
+    assert '"live"' in tg.draw(lambda: model(np.ones((1, 1))).sum(), model.parameters()).html()
 
 
 def test_drawing_a_function_changes_nothing():
