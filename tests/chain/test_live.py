@@ -330,3 +330,11 @@ def test_names_stay_text_on_a_live_page(show, awkward):
     shown = page.locator(".leaf span").all_text_contents()
     assert shown == [leaf.name for leaf in leaves[:-1]] + [r"\u20600000001"]
     assert page.locator("b").count() == 0
+
+
+def test_the_page_rounds_no_digit_before_the_point(show):
+    x = Value(2.0, "x")
+    page = show(tg.draw(lambda: x**10))
+    assert page.evaluate("[1024.4, -12345.6, 0.12345].map(x => spelled(x))") == [
+        "1024", "−12346", "0.123",
+    ]  # fmt: skip

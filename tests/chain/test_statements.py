@@ -319,3 +319,8 @@ def test_small_tensors_show_their_numbers_in_every_form(svg_text):
     assert str(story).endswith("∂L/∂W = [3  7]\n          [3  7]")
     assert r"1.5 & -2 \\ 0.25 & 4" in story.latex()
     assert {"1.5", "−2", "0.25", "4", "3", "7"} <= set(svg_text(tg.draw(loss)))
+
+
+def test_no_digit_before_the_point_is_rounded_away():
+    text = str(tg.explain(Value(2.0, "x") ** 10 * Value(1.2345678901234, "w")))
+    assert "= 1024\n" in text and "= 1264\n" in text and "1.23 × 5120 ≈ 6321" in text

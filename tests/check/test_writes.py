@@ -44,3 +44,61 @@ def test_a_value_that_was_written_to_and_indexed_is_refused_by_name_too():
             tg.compare_gradients(out, {key: [5, 7]}, names={"v": v})
     v = v.copy()
     assert tg.compare_gradients(v[0] * v[1] + v.sum(), {"v": [5, 7]}, names={"v": v})
+
+
+@pytest.mark.parametrize(
+    "ask",
+    [
+        lambda out, v: tg.explain(out, "v", names={"v": v}),
+        lambda out, v: tg.explain(out, "v[0]", names={"v": v}),
+        lambda out, v: tg.draw(out, v.named("v").name),
+        lambda out, v: tg.compare_gradients(out, {v.named("v").name: [5, 7]}),
+    ],
+)
+def test_no_name_gets_round_the_refusal(ask):
+    x = tg.Value([1.0, 2.0])
+    v = x * 2
+    v[0] = x[1] * 3
+    with pytest.raises(ValueError, match="written to and then indexed"):
+        ask(v[0] * v[1] + v.sum(), v)
+
+
+def test_a_gradient_that_misses_some_reads_is_not_shown_under_the_arrays_name():
+    x = tg.Value([1.0, 2.0], "x")
+    filled = tg.zeros(2).named("filled")
+    filled[:] = x * 2
+    story = tg.explain(filled[0] * filled[1] + filled.sum(), x)
+    assert story.total.tolist() == [10, 6]
+    assert "∂filled" not in str(story)
+
+
+@pytest.mark.parametrize(
+    "part", [lambda v: v[0, 0], lambda v: v[0][0], lambda v: v.T[0, 0], lambda v: v[0, :1]]
+)
+def test_an_element_of_a_filled_array_is_not_taken_for_what_it_was_filled_from(part):
+    v = tg.zeros((2, 2))
+    v[:] = tg.Value([3.0, 1.0])
+    with pytest.raises(ValueError, match=r"written to.*v\.copy\(\)"):
+        tg.explain(v[0, 0] * v[1, 0] ** 2 + v.sum(), part(v))
+    v = v.copy()
+    assert tg.explain(v[0, 0] * v[1, 0] ** 2 + v.sum(), part(v)).total == 3**2 + 1
+
+
+def test_an_element_that_was_overwritten_since_is_refused():
+    x = tg.Value([1.0, 2.0])
+    v = x * 2
+    out = v[0] * v[1]
+    v[0] = x[1]
+    with pytest.raises(ValueError, match="written to"):
+        tg.explain(out, v[0])
+
+
+def test_an_element_of_an_array_that_was_filled_and_then_used_whole():
+    v = tg.zeros(2)
+    v[:] = tg.Value(3.0)
+    assert tg.explain((v**2).sum() + v[0], v[0]).total == 2 * 3 + 1
+
+
+def test_an_element_of_a_copy_stands_for_the_originals():
+    x = tg.Value([1.0, 2.0])
+    assert tg.explain((x**3).sum(), x.astype(np.float32)[1]).total == 3 * 2**2

@@ -15,6 +15,7 @@ from tinygrad_lite import nn
 from tinygrad_lite.chain.terms import SUBSCRIPT, SUPERSCRIPT
 from tinygrad_lite.core import Array, Node, Operand, Value
 from tinygrad_lite.nn.module import Call, Module, calls_of, members
+from tinygrad_lite.ops.patchwork import BYPASSED
 
 LONGEST_SYMBOL = 60
 PARAMETER_LETTERS = {"weight": "W", "bias": "b"}
@@ -118,7 +119,7 @@ class Names:
 
     def _choose(self, node: Node, is_output: bool) -> tuple[str, str]:
         name = self.given.get(node, node.name)
-        if not name:
+        if not name or node in BYPASSED:
             if is_output:
                 symbol = self.fresh("L", bare=True)
             else:

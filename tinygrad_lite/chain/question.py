@@ -16,7 +16,8 @@ from tinygrad_lite.core.graph import topological_order
 from tinygrad_lite.core.value import seed_for
 from tinygrad_lite.journal import Journal
 from tinygrad_lite.nn.module import Module
-from tinygrad_lite.ops.views import require_unchanged
+from tinygrad_lite.ops.patchwork import GATHERED
+from tinygrad_lite.ops.views import require_unchanged, require_whole_gradient
 from tinygrad_lite.recording import Recording
 from tinygrad_lite.spellings import refuse_tensor
 
@@ -48,6 +49,7 @@ class Question:
         self.targets: dict[Node, Array | None] = {}
         self.wrt = None if wrt is None else _listed(wrt, caller)
         for node, marks in map(self._target, self.wrt or ()):
+            require_whole_gradient(node, caller)
             earlier = self.targets.get(node, False)
             self.targets[node] = None if marks is None or earlier is None else marks | earlier
 
@@ -93,7 +95,15 @@ class Question:
         # `W[1, 0]` is a new Value, which the output knows nothing of. It stands for an element.
         node, elements = item.node, np.arange(item.size)
         while node not in self.inside and node.inputs and node.op.rearranges:
-            node, elements = node.inputs[0], Wiring.of(node).copied.flat[elements]
+            if node in GATHERED:
+                raise ValueError(
+                    f"{self.caller}: wrt is part of an array that was written to, and the output "
+                    "did not read it from that array as it is now. Put `v = v.copy()` after the "
+                    "last write, and compute the output from that."
+                )
+            if not node.op.elementwise:  # as a copy is
+                elements = Wiring.of(node).copied.flat[elements]
+            node = node.inputs[0]
         if node is item.node or node not in self.inside:
             return item.node, None
         marks = np.zeros(node.out.shape, bool)

@@ -16,7 +16,7 @@ from tinygrad_lite.core.graph import Totals, backpropagate, topological_order
 from tinygrad_lite.core.masks import MaskedPass
 from tinygrad_lite.core.value import seed_for
 from tinygrad_lite.nn.module import Module
-from tinygrad_lite.ops.views import require_unchanged
+from tinygrad_lite.ops.views import require_unchanged, require_whole_gradient
 
 
 @dataclass
@@ -179,6 +179,7 @@ def _claims(
                 f"compare_gradients: each key is a Value, or the name of just one, not {key!r}. "
                 "For the names of variables, pass names=locals()."
             )
+        require_whole_gradient(found, "compare_gradients")
         name = labels.setdefault(found, found.name or f"entry {number}")
         if found not in graph:
             raise ValueError(

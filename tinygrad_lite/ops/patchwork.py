@@ -8,6 +8,7 @@ are composed of indexing and joining, so they need no rules of their own.
 import itertools
 import math
 from typing import Any
+from weakref import WeakSet
 
 import numpy as np
 
@@ -15,6 +16,9 @@ from tinygrad_lite.core import Array, Node, Value, is_tracked, unwrapped
 from tinygrad_lite.core.value import value_of
 
 SPAN = 2**36  # a cell holds: the number of a piece × SPAN + a flat position in that piece
+
+GATHERED: WeakSet[Node] = WeakSet()  # made from the pieces, so what is behind it is not the array
+BYPASSED: WeakSet[Node] = WeakSet()  # a read went around it, so its gradient is not the array's
 
 
 class Patchwork:
@@ -59,7 +63,10 @@ class Patchwork:
             if self.holds_tracked and not is_tracked(joined):  # its slope is 0, not missing
                 joined = np.where(True, joined, next(filter(is_tracked, self.pieces)).sum())
             self.node, self.is_joined = _own_node(joined), True
-            if not self.is_bypassed:  # else later reads go the same way as the earlier ones
+            GATHERED.add(self.node)
+            if self.is_bypassed:  # later reads go the same way as the earlier ones
+                BYPASSED.add(self.node)
+            else:
                 self.pieces = []
         return self.node
 
@@ -70,7 +77,10 @@ class Patchwork:
         elif self.is_joined and not self.is_bypassed:
             self.pieces[0] = as_piece(value_of(self.node))
         self.is_bypassed |= self.holds_tracked and not self.is_joined
-        return _own_node(self._gathered(cells))
+        node = _own_node(self._gathered(cells))
+        if self.is_bypassed:
+            GATHERED.add(node)
+        return node
 
     def _start_afresh(self) -> None:
         self.cells[...] = numbered(self.cells.shape)

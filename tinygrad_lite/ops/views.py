@@ -23,7 +23,7 @@ from tinygrad_lite.core import Array, Node, Primitive, Value, current, private_c
 from tinygrad_lite.core.graph import next_serial
 from tinygrad_lite.core.interpreters import Interpreter
 from tinygrad_lite.core.value import is_trainable, value_of
-from tinygrad_lite.ops.patchwork import Patchwork
+from tinygrad_lite.ops.patchwork import BYPASSED, Patchwork
 from tinygrad_lite.recording import Recording
 
 LEAF = (
@@ -140,6 +140,8 @@ class Place:
                     return contextvars.Context().run(self.latest)  # which has no interpreters
                 with Recording(True):
                     node = self._read()
+                if self.bypassed_at == memory.written and not self.is_whole:
+                    BYPASSED.add(node)
                 node.name = self.node.name if self.node else None
                 self.node, self.as_of = node, memory.written
             return self.node
@@ -178,7 +180,7 @@ class Written(Value):
 
     @property
     def grad(self) -> Any:
-        _require_whole_gradient(self.__sharing__, ".grad")
+        require_whole_gradient(self.node, ".grad")
         return super().grad
 
     @grad.setter
@@ -304,12 +306,11 @@ def require_unchanged(value: Value, output: Value, caller: str) -> None:
             f"{caller}: wrt was written to after the output was computed, so the output does not "
             "depend on it as it is now. Keep the earlier Value, and write to a .copy() of it."
         )
-    _require_whole_gradient(value.__sharing__, caller)
+    require_whole_gradient(value.node, caller)
 
 
-def _require_whole_gradient(place: Place, caller: str) -> None:
-    memory = place.memory
-    if memory.is_bypassed if place.is_whole else place.bypassed_at == memory.written:
+def require_whole_gradient(node: Node, caller: str) -> None:
+    if node in BYPASSED:
         raise ValueError(
             f"{caller}: this Value was written to and then indexed. Such reads go straight to what "
             "was written, so its own gradient would miss them. Put `v = v.copy()` after the last "

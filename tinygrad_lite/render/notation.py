@@ -91,8 +91,13 @@ class Notation:
 
     def _digits(self, value: Array, more: int = 0) -> str:
         if self.decimals is None or not abs(value) < 1e15:
-            return f"{float(value) + 0.0:.{self.digits + more}g}"  # adding 0.0 turns −0 into 0
+            digits = self._significant(value) + more
+            return f"{float(value) + 0.0:.{digits}g}"  # adding 0.0 turns −0 into 0
         return f"{float(value):z.{self.decimals + more}f}"
+
+    def _significant(self, value: Array) -> int:
+        """All the digits before the point count, or 2¹⁰ would seem to be 1020."""
+        return max(self.digits, len(str(int(abs(value)))) if abs(value) < 1e6 else 0)
 
     def _spelled(self, digits: str) -> str:
         mantissa, _, exponent = digits.partition("e")
@@ -134,7 +139,8 @@ class Notation:
         """
         shown, unit = float(self._digits(result)), 10.0 ** -(self.decimals or 0)
         if self.decimals is None:
-            unit = 10.0 ** (np.floor(np.log10(abs(shown))) + 1 - self.digits) if shown else 0
+            digits = self._significant(shown)
+            unit = 10.0 ** (np.floor(np.log10(abs(shown))) + 1 - digits) if shown else 0
 
         def rounded(more: int) -> list[list[str]]:
             spell = iter([self._typed] * givens)

@@ -13,7 +13,8 @@ function spelled(number, isGiven = false) {
   if (!isFinite(number)) return String(number).replace("Infinity", "∞").replace("-", "−");
   const {digits, decimals} = data.live;
   const isTyped = isGiven && +number.toPrecision(10) === +number.toPrecision(13);
-  const rounded = +number.toPrecision(isTyped ? 10 : digits);
+  const whole = Math.abs(number) < 1e6 ? String(Math.trunc(Math.abs(number))).length : 0;
+  const rounded = +number.toPrecision(isTyped ? 10 : Math.max(digits, whole));
   const isPlain = !rounded || (Math.abs(rounded) >= 1e-4 && Math.abs(rounded) < 1e6);
   let text = isPlain ? String(rounded) : rounded.toExponential().replace("+", "");
   if (decimals !== null && !isTyped) text = (+number.toFixed(decimals) + 0).toFixed(decimals);
