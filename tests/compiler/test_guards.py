@@ -457,9 +457,24 @@ def test_the_cache_is_bounded_and_says_so():
 def test_the_warning_names_what_keeps_changing():
     settings = Settings()
     compiled = tg.jit(lambda x: x * settings.scale)
-    with pytest.warns(UserWarning, match=r"`settings\.scale` changed"):
+    with pytest.warns(UserWarning, match=r"`settings\.scale` changed") as caught:
         for settings.scale in range(33):
             compiled(1.0)
+    assert caught[0].filename == __file__
+
+
+def test_a_frozen_object_may_work_out_a_number_on_first_use():
+    @dataclasses.dataclass(frozen=True)
+    class Lazy:
+        scale: int | None = None
+
+    def scaled(x):
+        if lazy.scale is None:
+            object.__setattr__(lazy, "scale", 2)
+        return x * lazy.scale
+
+    lazy, compiled = Lazy(), tg.jit(scaled)
+    assert [compiled(1.0), compiled(2.0), compiled.traces] == [2, 4, 1]
 
 
 def test_isinstance_takes_the_eager_branch():

@@ -15,6 +15,7 @@ from tests.compiler.test_programs import check_compiles, check_follows_state
 from tests.programs import random_program
 from tinygrad_lite import nn
 from tinygrad_lite.compiler.numba_backend import memory, scalars, toolchain
+from tinygrad_lite.ops.indexing import ARRAY, scatter
 
 native = functools.partial(tg.jit, backend="numba")
 
@@ -113,6 +114,44 @@ def test_tables_keep_nan_and_infinity(dtype, tables):
         tolerance = 200 * np.finfo(dtype).eps
         np.testing.assert_allclose(found.numpy(), expected.numpy(), tolerance, strict=True)
         np.testing.assert_allclose(grads, expected_grads, tolerance, tolerance, strict=True)
+
+
+def test_a_table_goes_on_after_an_operation_in_numpy(tables):
+    def function(x):
+        doubled = 2 * x
+        for _ in range(3):
+            x = np.sort(x * doubled - x[0]) + doubled[::-1]
+        return x.sum(), x
+
+    compiled = native(function)
+    for x in np.random.default_rng(0).normal(size=(2, 4)):
+        assert_same(compiled(x), function(x))
+
+
+def test_a_row_that_is_picked_256_times_stays_marked():
+    def marked(used, rows):
+        return scatter(used, rows, templates=((ARRAY,),), shape=(2,), dtype=np.dtype(bool))
+
+    assert native(marked)(np.ones(256, bool), np.zeros(256, int)).tolist() == [True, False]
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.int8, np.uint64])
+def test_a_dtype_that_numba_does_not_get_is_left_to_numpy(dtype):
+    kept = tg.Value(np.zeros((3, 2), dtype), requires_grad=False)
+
+    def function(a, b):
+        kept.data = a.T
+        return a @ b, a.T.reshape(-1)
+
+    a = np.arange(6, dtype=dtype).reshape(2, 3)
+    product, flat = native(function)(a, np.ones(3))
+    assert (product.tolist(), flat.tolist()) == ([3, 12], [0, 3, 1, 4, 2, 5])
+    assert kept.tolist() == [[0, 3], [1, 4], [2, 5]]
+
+
+@pytest.mark.parametrize("bound", [2**63, 2**70])
+def test_integers_are_less_than_a_bound_that_they_cannot_hold(bound):
+    assert native(lambda n: n < bound)(np.arange(2)).all()
 
 
 def test_a_table_raises_where_python_does(tables):

@@ -190,6 +190,17 @@ def test_dropout_draws_a_fresh_mask_each_call_from_the_seed(jit):
     assert len({np.asarray(mask).tobytes() for mask in masks}) == 5
 
 
+def test_a_call_that_raises_draws_what_an_eager_one_does(jit):
+    def losses(wrap):
+        step, (x, y) = wrap(trainer(nn.Dropout(0.5)).step), batch(0)
+        found = step(x, y)
+        with pytest.raises(ValueError, match="labels must be"):
+            step(x, y + 7)
+        return [found, step(x, y)]
+
+    assert_same(losses(jit), losses(lambda step: step))
+
+
 def test_dropout_of_everything_gives_zeros(jit):
     assert jit(nn.Dropout(1.0))(Value(np.ones(3))).numpy().tolist() == [0, 0, 0]
 

@@ -97,11 +97,7 @@ def _links_after(steps: list[dis.Instruction], root: int) -> list[tuple[str, Any
             links.append(("[]", step.argval))
             at += 2
         else:
-            before = steps[root - 1]
-            is_length = (before.opname, before.argval, step.opname) == (
-                "LOAD_GLOBAL",
-                "len",
-                "CALL",
-            )
+            callee = steps[root - 1].opname, steps[root - 1].argval
+            is_length = callee == ("LOAD_GLOBAL", "len") and step.opname == "CALL"
             return links + [("len", None)] * is_length
     return links

@@ -35,10 +35,9 @@ SIGNS: dict[Any, str] = {
 def loop_dtypes(node: Variable) -> tuple[np.dtype[Any], ...]:
     """The dtype to which an elementwise operation converts each input before it computes."""
     if ufunc := node.op.ufunc:
-        given = [arg.kind if arg.kind in (float, int) else arg.dtype for arg in node.args]
-        if not all(arg.weak for arg in node.args):
-            return tuple(ufunc.resolve_dtypes((*given, None))[:-1])
-        return tuple(ufunc.resolve_dtypes((*[arg.dtype for arg in node.args], None))[:-1])
+        yields = not all(arg.weak for arg in node.args)  # a Python number, to NumPy's beside it
+        given = [x.kind if yields and x.kind in (float, int) else x.dtype for x in node.args]
+        return tuple(ufunc.resolve_dtypes((*given, None))[:-1])
     if choice := node.op.chooses:
         chosen = choice.then, choice.otherwise
         return tuple(node.dtype if at in chosen else np.dtype(bool) for at in range(len(node.args)))
@@ -54,11 +53,11 @@ def forward_call(node: Variable, args: list[str], names: Namespace) -> str:
     if node.op is reshape and node.shape:
         return f"{args[0]}.reshape({node.shape})"
     if node.op is cast and node.shape:
-        return f"{args[0]}.astype({names.bind(node.dtype, f'{node.dtype.name}_')})"
+        return f"{args[0]}.astype({names.bind(node.dtype, node.dtype.name)})"
     if node.op is getitem and len(args) == 1 and node.shape:
         return f"{args[0]}[{names.literal(node.params['template'])}]"
     keywords = [f"{key}={names.literal(item)}" for key, item in node.params.items()]
-    call = f"{names.bind(node.op.forward, f'{node.op.name}_')}({', '.join(args + keywords)})"
+    call = f"{names.bind(node.op.forward, node.op.name)}({', '.join(args + keywords)})"
     return call if node.shape or node.weak or node.op.impure else f"{call}[()]"
 
 

@@ -5,36 +5,20 @@ and builds the results. Nothing is written before the last operation, so a failu
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
 import numpy as np
 
 from tinygrad_lite.compiler.program import JitError, Program, Result, Variable, fingerprint
 from tinygrad_lite.compiler.snapshot import Snapshot
-from tinygrad_lite.compiler.source import Namespace, as_tuple, indent
+from tinygrad_lite.compiler.source import as_tuple, indent
 from tinygrad_lite.core import Node, Primitive, Value
 from tinygrad_lite.core.value import record, value_of
+from tinygrad_lite.ops.random import generator, uniform
 from tinygrad_lite.ops.views import Written, can_move
 from tinygrad_lite.trees import flatten, unflatten
 
 MISS = object()  # what a program returns for a call that it was not traced for
-
-
-@dataclass
-class Body:
-    """A back end's arithmetic. It starts from variables that hold the program's inputs."""
-
-    lines: list[str]
-    outputs: dict[Variable, str]  # the variable or expression for each output
-    checked: set[Variable] = field(
-        default_factory=set
-    )  # inputs whose type `lines` check themselves
-    closing: list[str] = field(default_factory=list)
-    appendix: str = ""  # more source, for the reader
-
-
-Backend = Callable[[Program, Namespace, dict[Variable, str]], Body]
 
 
 def _no_graph(*ignored: Any) -> NoReturn:
@@ -48,17 +32,6 @@ def _no_graph(*ignored: Any) -> NoReturn:
 COMPILED = Primitive("jit", _no_graph, (_no_graph,), variadic=True)
 
 
-def has_type(variable: str, node: Variable | None, names: Namespace) -> str:
-    if node is None:
-        return f"{variable} is None"
-    kind = names.provide(node.kind, node.kind.__name__ + "_" * (not node.weak))
-    tests = [f"type({variable}) is {kind}"]
-    if node.shape:
-        dtype = names.bind(node.dtype, f"{node.dtype.name}_")
-        tests += [f"{variable}.shape == {node.shape}", f"{variable}.dtype == {dtype}"]
-    return " and ".join(tests)
-
-
 def miss_unless(conditions: list[str]) -> list[str]:
     if not conditions:
         return []
@@ -67,86 +40,92 @@ def miss_unless(conditions: list[str]) -> list[str]:
 
 
 class Frame:
-    def __init__(self, program: Program, guards: Snapshot, assignments: list[str]) -> None:
-        self.assignments = assignments  # to Python's own state, as `model.train()` makes
+    """A back end is a subclass, which gives `arithmetic` and `output`."""
+
+    appendix = ""  # more source, for the reader
+
+    def __init__(self, program: Program, guards: Snapshot) -> None:
         self.program, self.guards, self.names = program, guards, guards.names
+        self.bind = self.names.bind
         self.names.provide(MISS, "MISS")
         self.arguments = [self.names.fresh("arg") for _ in program.arguments]
-        self.variables: dict[Variable, str] = {}
-        self.proxies: dict[int, str] = {}
-        for argument, variable in zip(program.arguments, self.arguments, strict=True):
-            if argument.node:
-                self.variables[argument.node] = variable
-            elif argument.proxy is not None:
-                self.proxies[id(argument.proxy)] = variable
-                self.proxies[id(argument.proxy.node)] = f"{variable}.node"
-        positions = tuple(range(len(program.behind) or 1))
-        self.unsaved = (
-            self.names.bind(positions),
-            self.names.bind((np.float64(0),) * len(positions)),
-        )
         self.state = [self.names.fresh("state") for _ in program.reads]
-        for cell, variable in zip(program.reads, self.state, strict=True):
-            if cell.node:
-                self.variables[cell.node] = variable
+        given = [*program.arguments, *(cell.node for cell in program.reads)]
+        pairs = zip(given, self.arguments + self.state, strict=True)
+        self.inputs = {node: variable for node, variable in pairs if type(node) is Variable}
+        self.checked: set[Variable] = set()  # the inputs whose types `arithmetic` checks itself
+        self.closing: list[str] = []
+        # A call that fails is made again, and must then draw the same random numbers.
+        self.draws = f"{self.names.provide(generator)}().bit_generator.state"
+        is_random = any(node.op is uniform for node in program.instructions)
+        self.rewind = [f"{self.draws} = undrawn"] if is_random else []
 
-    def compile(self, backend: Backend) -> tuple[Callable[[Any], Any], str]:
+    def arithmetic(self) -> list[str]:
+        """Lines that compute the outputs from the variables in `inputs`."""
+        raise NotImplementedError
+
+    def output(self, node: Variable) -> str:
+        """An expression for one of the outputs, after those lines."""
+        raise NotImplementedError
+
+    def compile(self) -> tuple[Callable[[Any], Any], str]:
         """The function `run(arguments)`, and its source."""
-        body = backend(self.program, self.names, dict(self.variables))
-        results = self.results(body)
-        lines = [
-            *self.check_call(),
-            *self.read_state(body.checked),
-            "",
-            *body.lines,
-            "",
-            *results,
-            *self.write_state(body),
-            *[f"{self.owner(v)}.tracked = {new}" for v, new in self.program.retracked.items()],
-            *self.assignments,
-            *body.closing,
-            "return result",
-        ]
+        body = self.arithmetic()
+        if self.rewind:
+            handler = ["except BaseException:", *indent([*self.rewind, "raise"])]
+            body = [f"undrawn = {self.draws}", "try:", *indent(body), *handler]
+        lines = [*self.check_call(), *self.read_state(), "", *body, ""]
+        lines += [*self.results(), *self.write_state(), *self.closing, "return result"]
         source = "\n".join(["def run(arguments):", *indent(lines), ""])
-        self.names.run(source)
-        return self.names.objects["run"], source + body.appendix
+        exec(compile(source, "<tg.jit>", "exec"), self.names.objects)
+        return self.names.objects["run"], source + self.appendix
+
+    def take_workspace(self, allocate: Callable[[], Any]) -> list[str]:
+        """Each call that is under way, in whatever thread, has the memory in `work` to itself."""
+        pool, new = self.bind([], "idle"), self.bind(allocate, "allocate")
+        self.closing.append(f"{pool}.append(work)")
+        return ["try:", f"    work = {pool}.pop()", "except IndexError:", f"    work = {new}()"]
 
     def owner(self, item: Any) -> str:
-        return self.proxies.get(id(item)) or self.names.bind(
-            item, "node" if isinstance(item, Node) else "obj"
-        )
+        if (at := self.program.proxies.get(id(item))) is None:
+            return self.bind(item)
+        return self.arguments[at] + ".node" * isinstance(item, Node)
+
+    def owners(self, nodes: tuple[Node, ...]) -> str:
+        are_fixed = self.program.proxies.keys().isdisjoint(map(id, nodes))
+        return self.bind(nodes) if are_fixed else as_tuple(map(self.owner, nodes))
+
+    def has_type(self, node: Variable) -> str:
+        variable = self.inputs[node]
+        tests = [f"type({variable}) is {self.names.provide(node.kind)}"]
+        if node.shape:
+            dtype = self.bind(node.dtype, node.dtype.name)
+            tests += [f"{variable}.shape == {node.shape}", f"{variable}.dtype == {dtype}"]
+        return " and ".join(tests)
 
     def check_call(self) -> list[str]:
-        names, conditions = self.names, []
-        for argument, variable in zip(self.program.arguments, self.arguments, strict=True):
-            if argument.node:
-                conditions.append(has_type(variable, argument.node, names))
-            elif argument.proxy is not None:
-                kinds = (
-                    (Value, Written) if type(argument.proxy) is Value else (type(argument.proxy),)
-                )
-                kind = names.bind(kinds, "kinds")
-                conditions.append(f"type({variable}) in {kind} and not {variable}.node.inputs")
-                conditions.append(
-                    f"{variable}.node.op is {names.bind(argument.proxy.node.op, 'op')}"
-                )
-                conditions.append(
-                    f"{variable}.node.name == {names.bind(argument.proxy.name, 'name')}"
-                )
+        program, bind, conditions = self.program, self.bind, []
+        given, held = [], list(self.guards.values)
+        for argument, variable in zip(program.arguments, self.arguments, strict=True):
+            if type(argument) is Variable:
+                conditions.append(self.has_type(argument))
+            elif id(argument) in program.proxies:
+                kinds = (Value, Written) if type(argument) is Value else (type(argument),)
+                given.append(node := f"{variable}.node")
+                conditions.append(f"type({variable}) in {bind(kinds)} and not {node}.inputs")
+                conditions.append(f"{node}.op is {bind(argument.node.op)}")
+                conditions.append(f"{node}.name == {bind(argument.name)}")
             else:
-                static, mark = names.bind(argument.static), names.bind(fingerprint(argument.static))
-                names.provide(fingerprint, "fingerprint")
-                conditions.append(f"({variable} is {static} or fingerprint({variable}) == {mark})")
-        if self.proxies:  # they were traced as distinct Values that nothing else refers to
-            captured = {node for node in self.program.tracking if id(node) not in self.proxies}
-            given = [text for text in self.proxies.values() if text.endswith(".node")]
-            distinct = f"{{{', '.join(given)}}} - {names.bind(captured, 'captured')}"
-            conditions.append(f"len({distinct}) == {len(given)}")
-        pinned = [x.static for x in self.program.arguments if isinstance(x.static, Value)]
-        for held in filter(can_move, [*self.guards.values, *pinned]):
-            conditions.append(f"{names.bind(held, 'value')}.node is {self.owner(held.node)}")
-        for value, tracked in self.program.tracking.items():
-            conditions.append(f"{'not ' * (not tracked)}{self.owner(value)}.tracked")
+                is_alike = f"{bind(fingerprint)}({variable}) == {bind(fingerprint(argument))}"
+                conditions.append(f"({variable} is {bind(argument)} or {is_alike})")
+                held += [argument] * isinstance(argument, Value)
+        if given:  # they were traced as distinct Values that nothing else refers to
+            captured = {node for node in program.tracking if id(node) not in program.proxies}
+            conditions.append(f"len({{{', '.join(given)}}} - {bind(captured)}) == {len(given)}")
+        for value in filter(can_move, held):
+            conditions.append(f"{bind(value)}.node is {self.owner(value.node)}")
+        for leaf, tracked in program.tracking.items():
+            conditions.append(f"{'not ' * (not tracked)}{self.owner(leaf)}.tracked")
         return [
             "try:",
             f"    {as_tuple(self.arguments)} = arguments",
@@ -155,75 +134,65 @@ class Frame:
             "    return MISS",
         ]
 
-    def read_state(self, checked: set[Variable]) -> list[str]:
+    def read_state(self) -> list[str]:
         lines, conditions = [], []
-        for cell, variable in zip(self.program.reads, self.state, strict=True):
-            owner = self.owner(cell.owner)
-            is_array = (cell.node and cell.node.shape) or id(cell.owner) in self.proxies
-            if cell.attribute == "out" and is_array:
+        for (item, attribute, node), variable in zip(self.program.reads, self.state, strict=True):
+            owner = self.owner(item)
+            if attribute == "out" and ((node and node.shape) or id(item) in self.program.proxies):
                 lines.append(f"if {owner}.loan: {owner}.settle()")
-            lines.append(f"{variable} = {owner}.{cell.attribute}")
-            if cell.node not in checked:
-                conditions.append(has_type(variable, cell.node, self.names))
+            lines.append(f"{variable} = {owner}.{attribute}")
+            if node not in self.checked:
+                conditions.append(self.has_type(node) if node else f"{variable} is None")
         return lines + miss_unless(conditions)
 
-    def write_state(self, body: Body) -> list[str]:
+    def write_state(self) -> list[str]:
         """Python handles Ctrl-C at calls and loops, so the stores have none between them."""
         calls, stores = [], []
-        for cell in self.program.writes:
-            new = body.outputs[cell.node] if cell.node else "None"
+        for item, attribute, node in self.program.writes:
+            new = self.output(node) if node else "None"
             if not new.isidentifier():
                 calls.append(f"{(name := self.names.fresh('final'))} = {new}")
                 new = name
-            stores.append(f"{self.owner(cell.owner)}.{cell.attribute} = {new}")
-        return calls + stores
+            stores.append(f"{self.owner(item)}.{attribute} = {new}")
+        for leaf, tracked in self.program.retracked.items():
+            stores.append(f"{self.owner(leaf)}.tracked = {tracked}")
+        return calls + stores + self.guards.assignments
 
-    def results(self, body: Body) -> list[str]:
-        lines, leaves = [], []
-        if any(result.tracked and result.op for result in self.program.results):
-            lines.append(f"behind = {self.behind()}")
-        for result in self.program.results:
-            leaves.append(variable := self.names.fresh("result"))
-            lines += self.result(variable, result, body)
-        structure = self.program.structure
-        if structure == flatten(0)[1]:
-            return [*lines, f"result = {leaves[0]}"]
-        if structure == flatten(tuple(leaves))[1]:
-            return [*lines, f"result = {as_tuple(leaves)}"]
-        self.names.provide(unflatten, "unflatten")
-        return [*lines, f"result = unflatten({self.names.bind(structure)}, [{', '.join(leaves)}])"]
+    def results(self) -> list[str]:
+        program, lines = self.program, []
+        if any(result.tracked and result.op for result in program.results):
+            # The Node of every tracked result has these as its inputs, and zeros as their numbers.
+            parents = program.behind or (Value(0).node,)
+            unsaved = tuple(range(len(parents))), (np.float64(0),) * len(parents)
+            lines.append(f"behind = {self.owners(parents)}")
+            lines.append(f"positions, zeros = {self.bind(unsaved)}")
+        if program.structure is None:
+            return lines + self.result("result", program.results[0])
+        leaves = [self.names.fresh("result") for _ in program.results]
+        for variable, result in zip(leaves, program.results, strict=True):
+            lines += self.result(variable, result)
+        whole = as_tuple(leaves)
+        if program.structure != flatten(tuple(leaves))[1]:
+            whole = f"{self.names.provide(unflatten)}({self.bind(program.structure)}, {whole})"
+        return [*lines, f"result = {whole}"]
 
-    def behind(self) -> str:
-        """The parents of every tracked result."""
-        parents = self.program.behind or (Value(0).node,)
-        if self.proxies.keys() & map(id, parents):
-            return as_tuple(list(map(self.owner, parents)))
-        return self.names.bind(parents, "parents")
-
-    def result(self, variable: str, result: Result, body: Body) -> list[str]:
-        def own(node: Variable) -> str:
-            return body.outputs[node] + ".copy()" * bool(node.shape)
-
-        names = self.names
+    def result(self, variable: str, result: Result) -> list[str]:
         if result.node is None:
             return [f"{variable} = {self.owner(result.static)}"]
+        numbers = self.output(result.node) + ".copy()" * bool(result.node.shape)
         if result.kind is None:
-            return [f"{variable} = {own(result.node)}"]
-        history = [own(result.node)]
+            return [f"{variable} = {numbers}"]
+        provide, history = self.names.provide, self.bind(result.op)
         if result.tracked and result.op:
-            history += [names.provide(COMPILED, "COMPILED"), "behind", *self.unsaved]
-        elif result.op:
-            history.append(names.bind(result.op, "op"))
-        value = f"{names.provide(record, 'record')}({', '.join(history)})"
+            history = f"{provide(COMPILED, 'COMPILED')}, behind, positions, zeros"
+        value = f"{provide(record)}({numbers}, {history})"
         if result.kind is not Value:
-            value = (
-                f"{names.provide(value_of, 'value_of')}({value}.node, {names.bind(result.kind)})"
-            )
+            value = f"{provide(value_of)}({value}.node, {self.bind(result.kind)})"
         lines = [f"{variable} = {value}"]
         if result.tracked and not result.op:
             lines.append(f"{variable}.requires_grad = True")
         if result.grad:
-            lines.append(f"{variable}.grad = {body.outputs[result.grad]}")
+            lines.append(f"{variable}.grad = {self.output(result.grad)}")
         if result.name is not None:
-            lines.append(f"{variable}.name = {names.bind(result.name, 'name')}")
+            lines.append(f"{variable}.name = {self.bind(result.name)}")
         return lines

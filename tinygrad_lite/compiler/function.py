@@ -17,13 +17,13 @@ from typing import Any, overload
 
 import numpy as np
 
-from tinygrad_lite.compiler import numpy_backend
-from tinygrad_lite.compiler.frame import MISS, Backend, Frame
+from tinygrad_lite.compiler.frame import MISS, Frame
 from tinygrad_lite.compiler.guards import Guards
+from tinygrad_lite.compiler.numpy_backend import NumpyBackend
 from tinygrad_lite.compiler.program import JitError, Program
 from tinygrad_lite.compiler.snapshot import Snapshot
 from tinygrad_lite.compiler.tracer import AlsoCaptured, Caught, WrongAssumption, trace
-from tinygrad_lite.compiler.verify import run_checked
+from tinygrad_lite.compiler.verify import rounding_of, run_checked
 from tinygrad_lite.compiler.watch import Watch
 from tinygrad_lite.core import Value, current
 from tinygrad_lite.core.interpreters import EAGER
@@ -46,7 +46,14 @@ class Entry:
     structure: Any  # how the arguments nest
     recording: bool
     guards: Snapshot
-    epsilon: float
+
+    def attempt(self, leaves: Any) -> Any:
+        try:
+            return _QUIET.copy().run(self.run, leaves)
+        except JitError:
+            raise
+        except Exception:
+            raise Caught from None
 
 
 class Compiled:
@@ -57,7 +64,8 @@ class Compiled:
         self.function, self.backend, self.check = function, backend, check
         self.traces = 0
         self._may_assume = True
-        self._emit = _backend(backend)
+        self._rounding = 0.0  # of the shortest float type in any of its programs
+        self._frame = _backend(backend)
         self._entries: list[Entry] = []  # the most recently used first
         self._quick: Entry | None = None  # the first, if it takes a flat tuple of arguments
 
@@ -77,32 +85,19 @@ class Compiled:
             interpreter = interpreter.outer
         try:
             if quick is not None and quick.recording is recording and not kwargs:
-                result = _QUIET.copy().run(quick.run, args)
+                result = quick.attempt(args)
                 if result is not MISS:
                     return result
-        except JitError:
-            raise
-        except WrongAssumption:
-            self._stop_assuming()
-        except Exception:
-            return self._run_as_written(args, kwargs)
-        if self.check:
+            if not self.check:
+                return self._find_and_run(args, kwargs)
             eager = functools.partial(self.function, *args, **kwargs)
             compiled = functools.partial(self._find_and_run, args, kwargs)
-            return run_checked(
-                eager, compiled, lambda: max([0, *(e.epsilon for e in self._entries)])
-            )
-        return self._find_and_run(args, kwargs)
-
-    def prepare(self) -> None:
-        """Trace a call with no arguments, for its refusals, and run nothing."""
-        self._compile(*flatten(((), {})))
-
-    def _stop_assuming(self) -> None:
-        self._may_assume, self._entries, self._quick = False, [], None
-
-    def _run_as_written(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        """An operation has raised, before anything was written. The function may have a plan B."""
+            return run_checked(eager, compiled, lambda: self._rounding)
+        except WrongAssumption:
+            self._may_assume, self._entries, self._quick = False, [], None
+            return self(*args, **kwargs)
+        except Caught:
+            pass  # nothing has been written yet, so the function can run as it is
         with Journal() as journal:
             try:
                 return self.function(*args, **kwargs)
@@ -110,37 +105,26 @@ class Compiled:
                 journal.undo()
                 raise
 
+    def prepare(self) -> None:
+        """Trace a call with no arguments, for its refusals, and run nothing."""
+        self._compile(*flatten(((), {})))
+
     def _find_and_run(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         leaves, structure = flatten((args, kwargs))
         if any(isinstance(leaf, Value) and leaf.node.inputs for leaf in leaves):
             return self.function(*args, **kwargs)  # the caller's graph must go on through it
         leaves = [x[()] if type(x) is np.ndarray and not x.ndim else x for x in leaves]
-        for entry in self._candidates(leaves, structure):
-            try:
-                result = _QUIET.copy().run(entry.run, leaves)
-            except JitError:
-                raise
-            except WrongAssumption:
-                self._stop_assuming()
-                return self._find_and_run(args, kwargs)
-            except Exception:
-                break
-            if result is not MISS:
+        for entry in self._entries:
+            fits = entry.structure == structure and entry.recording is current().recording
+            if fits and (result := entry.attempt(leaves)) is not MISS:
                 self._promote(entry, len(leaves))
                 return result
-        return self._run_as_written(args, kwargs)
-
-    def _candidates(self, leaves: list[Any], structure: Any) -> Iterator[Entry]:
-        """The programs that might fit a call, and after those a new one."""
-        for entry in self._entries:
-            if entry.structure == structure and entry.recording is current().recording:
-                yield entry
-        with contextlib.suppress(Caught):
-            with collector_paused():
-                entry = self._compile(leaves, structure)
-            self._promote(entry, len(leaves))
-            yield entry
+        with collector_paused():
+            entry = self._compile(leaves, structure)
+        self._promote(entry, len(leaves))
+        if (result := entry.attempt(leaves)) is MISS:
             raise JitError("jit: the model changed while it was being traced. Call it again.")
+        return result
 
     def _promote(self, entry: Entry, count: int) -> None:
         others = [other for other in self._entries if other is not entry]
@@ -154,26 +138,19 @@ class Compiled:
             if isinstance(leaf, type) or _has_extras(leaf) or not hasattr(type(leaf), "__array__"):
                 roots[f"argument {at}"] = leaf
         first, second = Guards(roots), Guards(roots)
-        before, guards = first.snapshot, second.snapshot
         try:
             program = self._trace_twice(leaves, structure, first, second)
         except BaseException:
-            before.restore()
+            first.snapshot.restore()
             raise
         # A function may set a flag, as `model.train()` does. Then its program sets it too.
-        if assignments := before.assignments_to(guards):
-            before.restore()
-            guards = before
+        sets_flags = first.snapshot.find_assignments(second.snapshot)
+        guards = first.snapshot if sets_flags else second.snapshot
         guards.hold_unread_values(program)
         self._count_trace()
-        frame = Frame(program, guards, assignments)
-        if self.backend == "numba":
-            # Native code cannot raise, so on bad data it hands the call to the other back end.
-            in_numpy = functools.cache(lambda: frame.compile(numpy_backend.emit)[0])
-            frame.names.provide(lambda arguments: in_numpy()(arguments), "in_numpy")
-        return Entry(
-            *frame.compile(self._emit), structure, program.recording, guards, program.epsilon()
-        )
+        if self.check:
+            self._rounding = max(self._rounding, rounding_of(program))
+        return Entry(*self._frame(program, guards).compile(), structure, program.recording, guards)
 
     def _trace_twice(
         self, leaves: list[Any], structure: Any, before: Guards, after: Guards
@@ -243,13 +220,13 @@ def collector_paused() -> Iterator[None]:
             gc.enable()
 
 
-def _backend(name: str) -> Backend:
+def _backend(name: str) -> type[Frame]:
     if name == "numpy":
-        return numpy_backend.emit
+        return NumpyBackend
     if name != "numba":
         raise ValueError(f"jit: backend is 'numpy' or 'numba', not {name!r}")
     try:
-        from tinygrad_lite.compiler import numba_backend
+        from tinygrad_lite.compiler.numba_backend import NumbaBackend
     except ImportError as error:
         raise ImportError(
             "jit: backend='numba' needs the extra `fast`. Install it with `pip install numba "
@@ -257,7 +234,7 @@ def _backend(name: str) -> Backend:
         ) from error
     if sys.modules["numba"].config.DISABLE_JIT:
         raise JitError("jit: NUMBA_DISABLE_JIT is set. Unset it, or use the default back end.")
-    return numba_backend.emit
+    return NumbaBackend
 
 
 @overload

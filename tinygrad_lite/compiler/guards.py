@@ -20,16 +20,9 @@ from typing import Any
 
 import numpy as np
 
+from tinygrad_lite.compiler import outside
 from tinygrad_lite.compiler.bytecode import ANY_ATTRIBUTE, REFLECTION, Chain, reads_of
-from tinygrad_lite.compiler.outside import (
-    CLOCK,
-    DATES,
-    OURS,
-    OUTPUT,
-    origin,
-    reads_outside,
-    unrepeatable,
-)
+from tinygrad_lite.compiler.outside import CLOCK, DATES, OURS, OUTPUT, origin, unrepeatable
 from tinygrad_lite.compiler.program import JitError
 from tinygrad_lite.compiler.snapshot import IMMUTABLE, MISSING, Snapshot, changed, own_attribute
 from tinygrad_lite.compiler.standin import StandIn
@@ -39,6 +32,7 @@ from tinygrad_lite.ops.random import generator
 from tinygrad_lite.optim import Optimizer
 
 GENERATORS = (random.Random, np.random.Generator, np.random.RandomState, np.random.BitGenerator)
+MAPPINGS = (dict, types.MappingProxyType)
 CONTAINERS = (list, tuple, set, frozenset, collections.deque, MappingView)
 WRAPPERS = (
     types.MethodType, types.BuiltinMethodType, types.MethodWrapperType, staticmethod, classmethod,
@@ -67,30 +61,33 @@ class Guards:
     def note_run(self, code: types.CodeType, scope: dict[str, Any], is_users: bool) -> None:
         if (run := (id(code), id(scope), is_users)) in self.ran:
             return
-        keys: set[Any] = {id(code)}
         self.ran[run], kind = (code, scope, is_users), origin(scope.get("__name__"))
         self.note_word(str(scope.get("__name__")))
+        self.learn({id(code)})
         if kind != "library":
-            reads = reads_of(code)
-            keys |= reads.attributes - (set() if is_users else {ANY_ATTRIBUTE})
-            keys |= {"next"}.intersection(code.co_names)
+            self.learn(reads_of(code).attributes - (set() if is_users else {ANY_ATTRIBUTE}))
+            self.learn({"next"}.intersection(code.co_names))
             self.closures.update(id(x) for x in code.co_consts if isinstance(x, types.CodeType))
-        for text in reads.texts if kind == "user" else ():
-            self.note_word(text)
-        for name, links in reads.chains if kind == "user" else ():
-            if name in scope:
-                self.follow(self.snapshot.hold_entry(scope, name, name), links, name)
-            elif name not in (*code.co_freevars, *code.co_cellvars):  # a built-in, for now
-                self.snapshot.add(f"{name!r} not in {self.snapshot.names.bind(scope)}", name)
-        for name, links in reads.imports if kind == "user" else ():
-            with contextlib.suppress(KeyError, ImportError):
-                name = importlib.util.resolve_name(name, scope.get("__package__"))
-                self.follow(sys.modules[name], links, name)
-        self.learn(keys)
+        if kind == "user":
+            self.hold_globals(code, scope)
         self.catch_up()
         is_closure = kind == "user" and set(code.co_freevars) - {"__class__"}
         if is_closure and id(code) not in self.closures:
             raise _opaque(f"the closure {code.co_qualname}")
+
+    def hold_globals(self, code: types.CodeType, scope: dict[str, Any]) -> None:
+        reads = reads_of(code)
+        for text in reads.texts:
+            self.note_word(text)
+        for name, links in reads.chains:
+            if name in scope:
+                self.follow(self.snapshot.hold_entry(scope, name, name), links, name)
+            elif name not in (*code.co_freevars, *code.co_cellvars):  # a built-in, for now
+                self.snapshot.add(f"{name!r} not in {self.snapshot.bind(scope)}", name)
+        for name, links in reads.imports:
+            with contextlib.suppress(KeyError, ImportError):
+                name = importlib.util.resolve_name(name, scope.get("__package__"))
+                self.follow(sys.modules[name], links, name)
 
     def note_word(self, word: str) -> None:
         """`np.datetime64("now")` and `pd.Timestamp.now()` show only in the words that they use."""
@@ -171,17 +168,13 @@ class Guards:
             self.follow(item.__repr__.__self__, [], path)  # the object that answers for it
         elif issubclass(kind, type):
             self.open_class(item, path)
-        elif issubclass(kind, (dict, types.MappingProxyType)):
+        elif issubclass(kind, (*MAPPINGS, *CONTAINERS)):
             snapshot.hold_items(item, path)
-            self.open_all([*item.values(), *item], path)
-            self.open_instance(item, path)
-        elif issubclass(kind, CONTAINERS):
-            snapshot.hold_items(item, path)
-            self.open_all(item, path)
+            self.open_all([*item.values(), *item] if issubclass(kind, MAPPINGS) else item, path)
             self.open_instance(item, path)
         elif issubclass(kind, WRAPPERS):
             inner = own_attribute(item, "func")  # the hook does not see what a partial calls
-            if type(inner) is types.BuiltinFunctionType and reads_outside(inner, is_users=True):
+            if type(inner) is types.BuiltinFunctionType and outside.reads_outside(inner, True):
                 raise unrepeatable(f"`{inner.__name__}`")
             parts = [own_attribute(item, name) for name in PARTS]
             self.open_all([part for part in parts if type(part) is not types.ModuleType], path)
@@ -216,31 +209,25 @@ class Guards:
         chains: list[Chain] = [(name, []) for name in cells]
         if origin(function.__globals__.get("__name__")) == "user":
             chains = [chain for chain in reads_of(code).chains if chain[0] in cells]
-            snapshot.hold(f"{snapshot.names.bind(function, 'function')}.__code__", code, path)
+            snapshot.hold(f"{snapshot.bind(function)}.__code__", code, path)
             self.open_all([function.__defaults__, function.__kwdefaults__], path)
             self.open_attributes(function, path)
         for name, links in chains:
             with contextlib.suppress(ValueError):  # a variable that has no value yet
-                contents = f"{snapshot.names.bind(cells[name], 'cell')}.cell_contents"
+                contents = f"{snapshot.bind(cells[name])}.cell_contents"
                 self.follow(snapshot.hold(contents, cells[name].cell_contents, name), links, name)
 
     def open_class(self, kind: type, path: str, instance: Any = None) -> None:
         def hold(holder: Any, name: str) -> None:
-            self.follow(
-                self.snapshot.hold_entry(holder, name, f"{path}.{name}"), [], f"{path}.{name}"
-            )
+            longer = f"{path}.{name}"
+            self.follow(self.snapshot.hold_entry(holder, name, longer), [], longer)
 
         ours = [base for base in kind.__mro__ if str(base.__module__).startswith(OURS)]
-        for base in kind.__mro__:
-            if origin(base.__module__) != "user":
-                continue
-            self.snapshot.hold_length(
-                self.snapshot.names.bind(vars(base), "items"), vars(base), path
-            )
+        for base in [base for base in kind.__mro__ if origin(base.__module__) == "user"]:
+            self.snapshot.hold_length(vars(base), path)
             for name, member in vars(base).items():
-                function = (
-                    own_attribute(member, "fget") or own_attribute(member, "__func__") or member
-                )
+                inner = own_attribute(member, "fget") or own_attribute(member, "__func__")
+                function = inner or member
                 if type(member) is types.MemberDescriptorType:
                     self.when(_keys(name), self.follow, instance, [(".", name)], path)
                 elif type(function) is types.FunctionType:
@@ -259,17 +246,15 @@ class Guards:
             self.when([id(members.__code__)], self.hold_member, item, name, path)
         if not attributes and (issubclass(kind, Value) or attributes is None):
             return
-        self.snapshot.hold_length(
-            f"{self.snapshot.names.bind(item, 'obj')}.__dict__", attributes, path
-        )
+        self.snapshot.hold_length(attributes, path, f"{self.snapshot.bind(item)}.__dict__")
         self.open_attributes(item, path)
         libraries = {base for base in kind.__mro__ if origin(base.__module__) == "library"}
         # A library's code is not read, so it may use any attribute. Module's is known better.
         for name in attributes if libraries and not issubclass(kind, Value) else ():
-            if name != "_lr" and (libraries != {Module} or name == "training"):
-                self.when([None], self.follow, item, [(".", name)], path)
-            elif name != "_lr":
+            if libraries == {Module} and name != "training":
                 self.when([id(members.__code__)], self.hold_member, item, name, path)
+            elif name != "_lr":
+                self.when([None], self.follow, item, [(".", name)], path)
         if issubclass(kind, Optimizer):  # its rate and state are read afresh on every call
             self.seen.update({id(state): state for state in item.state})
 
@@ -282,12 +267,12 @@ class Guards:
 
     def hold_member(self, owner: Any, name: str, path: str) -> None:
         """`parameters()` looks at every attribute, but only to see whether it holds any."""
-        names, item = self.snapshot.names, own_attribute(owner, name)
+        bind, item = self.snapshot.bind, own_attribute(owner, name)
         if holds_state(item):
             return self.follow(owner, [(".", name)], path)
-        held = f"getattr({names.bind(owner, 'obj')}, {name!r})"
-        quick = f"type({held}) is {names.bind(type(item))} or " * isinstance(item, IMMUTABLE)
-        self.snapshot.add(f"({quick}not {names.bind(holds_state)}({held}))", f"{path}.{name}")
+        held = f"getattr({bind(owner)}, {name!r})"
+        quick = f"type({held}) is {bind(type(item))} or " * isinstance(item, IMMUTABLE)
+        self.snapshot.add(f"({quick}not {bind(holds_state)}({held}))", f"{path}.{name}")
 
 
 def _keys(name: str, is_callable: bool = True) -> list[str]:

@@ -1,16 +1,14 @@
 """The NumPy back end: one line for each operation, writing into buffers that every call reuses."""
 
-import math
-from collections import defaultdict
 from typing import Any
 
 import numpy as np
 
 from tinygrad_lite.compiler.expressions import SIGNS, forward_call, loop_dtypes
-from tinygrad_lite.compiler.frame import Body
-from tinygrad_lite.compiler.program import Program, Variable
-from tinygrad_lite.compiler.source import Namespace, as_tuple
-from tinygrad_lite.ops.choices import where
+from tinygrad_lite.compiler.frame import Frame
+from tinygrad_lite.compiler.liveness import share_slots
+from tinygrad_lite.compiler.program import Variable
+from tinygrad_lite.compiler.source import as_tuple
 
 SMALL = 4096  # below this many elements, the cost of a call matters more than its arithmetic
 
@@ -20,211 +18,134 @@ def takes_out(node: Variable) -> bool:
     return bool(node.shape and (node.op.ufunc or node.op.reduces))
 
 
-def storage_of(program: Program) -> dict[Variable, set[Variable]]:
-    """For each array, the inputs and buffer-filling operations whose memory it may share."""
-    storage = {node: {node} for node in program.inputs() if node.shape}
-    for node in program.instructions:
-        if takes_out(node):
-            storage[node] = {node}
-        elif node.shape and node.op.aliases:
-            storage[node] = storage.get(node.args[0], set())
-    return storage
-
-
 def new_buffer(shape: tuple[int, ...], dtype: Any, order: tuple[int, ...] | None) -> Any:
     return np.empty(shape, dtype).transpose(np.argsort(order)) if order else np.empty(shape, dtype)
 
 
-class Emitter:
-    def __init__(self, program: Program, names: Namespace, variables: dict[Variable, str]) -> None:
-        self.program, self.names, self.variables = program, names, variables
-        self.storage = storage_of(program)
+class NumpyBackend(Frame):
+    def arithmetic(self) -> list[str]:
+        program, self.variables = self.program, dict(self.inputs)
+        bases: dict[Any, Variable] = {}  # for a view, the array whose memory it may share
+        for node in program.instructions:
+            if node.shape and node.op.aliases and not takes_out(node):
+                bases[node] = bases.get(node.args[0], node.args[0])
         # State lives on after the call, so its arrays are new each time.
-        self.lasting = {
-            o for cell in program.writes if cell.node for o in self.storage.get(cell.node, ())
-        }
-        self.last_use: dict[Variable, int] = {}
-        for at, node in enumerate(program.instructions):
-            for arg in (node, *node.args):
-                self.last_use.update(dict.fromkeys((arg, *self.storage.get(arg, ())), at))
-        for node in program.outputs():
-            self.last_use.update(dict.fromkeys((node, *self.storage.get(node, ())), -1))
-        self.buffers: dict[str, tuple[Any, ...]] = {}  # the arguments of `new_buffer` for each
-        self.free: dict[Any, list[str]] = defaultdict(list)  # names to reuse, by what they hold
-        self.lines: list[str] = []
-
-    def body(self) -> Body:
-        dying = defaultdict(list)
-        for node, at in self.last_use.items():
-            if node.op:
-                dying[at].append(node)
-        lines = self.lines
-        for at, node in enumerate(self.program.instructions):
-            # An elementwise result may overwrite an input, unless a view of it is read as well.
-            in_place = node.op.ufunc and node.op.elementwise
-            early = [
-                n for n in dying[at] if in_place and n in node.args and self.only_view(n, node)
-            ]
-            self.release(early)
-            lines.append(self.statement(node))
-            self.release([n for n in dying[at] if n not in early])
-
-        outputs = {node: self.refer(node) for node in self.program.outputs()}
+        written = {node: bases.get(node, node) for _, _, node in program.writes if node}
+        buffered = set(filter(takes_out, program.instructions)) - set(written.values())
         # The caller may write to an argument, or to an array that `.grad` has handed out.
-        callers = {argument.node for argument in self.program.arguments}
-        callers |= {cell.node for cell in self.program.reads if cell.attribute == "grad"}
-        for cell in self.program.writes:
-            if cell.node and callers & self.storage.get(cell.node, set()):
-                outputs[cell.node] = f"{self.refer(cell.node)}.copy()"
+        callers = {node for node in program.arguments if type(node) is Variable}
+        callers.update(node for _, attribute, node in program.reads if node and attribute == "grad")
+        self.to_copy = {node for node, base in written.items() if node.shape and base in callers}
+
+        def layout(node: Variable) -> Any:
+            return (node.stored_shape, node.dtype, node.order) if node in buffered else None
+
+        steps: list[Any] = []
+        for node in program.instructions:
+            viewed = [bases[arg] for arg in node.args if arg in bases]
+            if node in buffered and node.op.elementwise:  # it may overwrite an input, but no view
+                steps += [((), node.args), ((node,), viewed)]
+            else:
+                steps.append(((node,), (*node.args, *viewed)))
+        kept = [bases.get(node, node) for node in program.outputs()] + program.outputs()
+        self.lines: list[str] = []
+        self.buffers: dict[str, Any] = {}  # the arguments of `new_buffer` for each
+        self.holders: dict[tuple[Variable, Any], str] = {}  # the buffers for Python floats
+        for node, first in share_slots(steps, kept, layout).items():
+            self.variables[node] = self.variables.get(first) or self.new_variable(layout(node))
+            self.lines.append(self.statement(node))
         if not self.buffers:
-            return Body(lines, outputs)
+            return self.lines
         layouts = list(self.buffers.values())
-        # Each call that is under way, in whatever thread, has a set of buffers to itself.
-        pool = self.names.bind([], "idle")
-        allocate = self.names.bind(lambda: tuple(new_buffer(*one) for one in layouts), "allocate")
-        opening = [
-            "try:",
-            f"    buffers = {pool}.pop()",
-            "except IndexError:",
-            f"    buffers = {allocate}()",
-            f"{as_tuple(list(self.buffers))} = buffers",
-        ]
-        return Body(opening + lines, outputs, closing=[f"{pool}.append(buffers)"])
+        opening = self.take_workspace(lambda: [new_buffer(*one) for one in layouts])
+        return [*opening, f"{as_tuple(self.buffers)} = work", *self.lines]
 
-    def only_view(self, owner: Variable, user: Variable) -> bool:
-        return all(arg is owner or owner not in self.storage.get(arg, ()) for arg in user.args)
-
-    def release(self, nodes: list[Variable]) -> None:
-        for node in nodes:
-            variable = self.variables[node]
-            self.free[self.buffers.get(variable)].append(variable)
-
-    def claim(self, node: Variable, layout: tuple[Any, ...] | None) -> str:
-        self.variables[node] = self.take(layout)
-        return self.variables[node]
-
-    def take(self, layout: tuple[Any, ...] | None) -> str:
-        if self.free[layout]:
-            variable = self.free[layout].pop()
-        else:
-            variable = self.names.fresh("buffer" if layout else "v")
-            if layout:
-                self.buffers[variable] = layout
+    def new_variable(self, layout: Any) -> str:
+        variable = self.names.fresh("buffer" if layout else "v")
+        if layout:
+            self.buffers[variable] = layout
         return variable
 
-    def refer(self, node: Variable, dtype: Any = None, as_array: bool = False) -> str:
-        """An expression for `node`. A constant number is converted to `dtype` ahead of time."""
-        if node.constant is None:
-            return self.variables[node]
-        if node.shape or dtype is None or dtype.kind != "f":
-            return self.names.literal(node.constant)
-        with np.errstate(all="ignore"):
-            number = np.array(node.constant, dtype)
-        return self.names.number(number if as_array else number[()])
+    def output(self, node: Variable) -> str:
+        return self.refer(node) + ".copy()" * (node in self.to_copy)
+
+    def refer(self, node: Variable) -> str:
+        return self.variables[node] if node.constant is None else self.names.literal(node.constant)
 
     def statement(self, node: Variable) -> str:
-        if not takes_out(node):
-            expression = self.expression(node)
-            return f"{self.claim(node, None)} = {expression}"
-        call = self.array_call(node)
-        if node in self.lasting:
-            return f"{self.claim(node, None)} = {call})"
+        variable, text = self.variables[node], self.expression(node)
+        if variable not in self.buffers:
+            return f"{variable} = {text}"
         # By position `out` is quicker, but NumPy takes it only by name in some calls.
         keyword = "out=" if node.op.reduces or node.op.chooses else ""
-        return f"{call}, {keyword}{self.claim(node, (node.stored_shape, node.dtype, node.order))})"
-
-    def ufunc_operand(self, arg: Variable, dtype: Any) -> str:
-        """A ufunc takes twice as long with a Python float as with a 0-d array."""
-        if arg.kind is not float or arg.constant is not None or dtype.kind != "f":
-            return self.refer(arg, dtype, as_array=True)
-        holder = self.take(layout := ((), dtype, None))
-        self.lines.append(f"{holder}[()] = {self.refer(arg)}")
-        self.free[layout].append(holder)  # the next line uses it, and has no other scalar
-        return holder
-
-    def array_call(self, node: Variable) -> str:
-        """A call that lacks its closing bracket, so that `out` can follow."""
-        names, first = self.names, node.args[0]
-        if node.op.ufunc is np.matmul:
-            left, right = map(self.refer, node.args)
-            quick = all(len(a.shape) <= 2 and a.dtype == node.dtype for a in node.args)
-            scales = any(math.prod(a.shape) == 1 for a in node.args)  # `dot` would make 0·∞ zero
-            if quick and not scales and math.prod(node.shape) <= SMALL:
-                return f"{left}.dot({right}"
-            return f"{names.provide(np.matmul, 'matmul')}({left}, {right}"
-        if ufunc := node.op.ufunc:
-            args = map(self.ufunc_operand, node.args, loop_dtypes(node))
-            return f"{names.provide(ufunc, ufunc.__name__)}({', '.join(args)}"
-        axis, keepdims = node.params["axis"], node.params["keepdims"]
-        if (
-            node.op.reduces is np.add
-            and len(first.shape) == 2
-            and first.dtype.char in "fd"
-            and math.prod(first.shape) <= SMALL
-        ):
-            # On a small matrix, a product with ones takes a third of the time of a reduction.
-            rows, columns = first.shape
-            if axis in (0, (0,), -2):
-                ones = np.ones((1, rows) if keepdims else rows, node.dtype)
-                return f"{names.bind(ones, 'ones')}.dot({self.refer(first)}"
-            if axis in (1, (1,), -1):
-                ones = np.ones((columns, 1) if keepdims else columns, node.dtype)
-                return f"{self.refer(first)}.dot({names.bind(ones, 'ones')}"
-        is_by_rows = len(first.shape) == 2 and axis in (1, (1,), -1) and keepdims
-        if node.op.reduces is np.maximum and is_by_rows and 0 < math.prod(first.shape) <= SMALL:
-            # On short rows, one segment of `reduceat` takes down to half the time of `reduce`.
-            start = names.bind(np.zeros(1, np.intp), "start")
-            return (
-                f"{names.provide(np.maximum, 'maximum')}.reduceat({self.refer(first)}, {start}, 1"
-            )
-        return forward_call(node, [self.refer(first)], names)[:-1]
+        return f"{text.removesuffix(')')}, {keyword}{variable})"
 
     def expression(self, node: Variable) -> str:
-        ufunc, args = node.op.ufunc, [self.refer(arg) for arg in node.args]
-        if node.op.chooses and not node.shape:
+        op, args = node.op, list(map(self.refer, node.args))
+        if op.chooses and not node.shape:
             return self.choice(node, args)
-        if node.op.reduces is np.add and not node.shape and (quick := self.total(node, args[0])):
+        if op.reduces is np.add and (quick := self.quick_sum(node, args[0])):
             return quick
-        if node.op is where:
-            args[1:] = [self.refer(arg, node.dtype, as_array=True) for arg in node.args[1:]]
-        is_ufunc = ufunc and node.op.elementwise
-        if node.shape or not is_ufunc or (node.weak and node.op.forward not in SIGNS):
+        if op.ufunc is np.matmul and node.shape:
+            is_plain = all(len(arg.shape) <= 2 and arg.dtype == node.dtype for arg in node.args)
+            scales = any(arg.size == 1 for arg in node.args)  # `dot` would make 0·∞ zero
+            is_quick = is_plain and not scales and node.size <= SMALL
+            return ("{}.dot({})" if is_quick else "np.matmul({}, {})").format(*args)
+        if not (op.ufunc and op.elementwise) or (node.weak and op.forward not in SIGNS):
             return forward_call(node, args, self.names)
         if not node.weak:
-            for at, dtype in enumerate(loop_dtypes(node)):
-                args[at] = self.as_number(node.args[at], node) or self.refer(node.args[at], dtype)
-        if node.op.forward in SIGNS:
-            return SIGNS[node.op.forward].format(*args)
-        return f"{self.names.provide(ufunc, ufunc.__name__)}({', '.join(args)})"
+            convert = self.as_array if node.shape else self.as_scalar
+            args = list(map(convert, node.args, loop_dtypes(node)))
+        if op.forward in SIGNS and not node.shape:
+            return SIGNS[op.forward].format(*args)
+        return f"{self.names.provide(op.ufunc)}({', '.join(args)})"
 
-    def total(self, node: Variable, text: str) -> str | None:
-        """The sum of a whole array, in a third of the time of a reduction."""
-        (terms,), provide = node.args, self.names.provide
-        if terms.dtype == bool and terms.shape:
-            count = f"{provide(np.count_nonzero, 'count_nonzero')}({text})"
-            return f"{provide(node.kind, f'{node.kind.__name__}_')}({count})"
-        if len(terms.shape) == 1 and terms.dtype.char in "fd" and terms.shape[0] <= 128:
-            return f"{text}.dot({self.names.bind(np.ones(terms.shape, node.dtype), 'ones')})"
+    def quick_sum(self, node: Variable, text: str) -> str | None:
+        """A count, or a small product with ones, takes a third of the time of a reduction."""
+        (terms,), axis = node.args, node.params["axis"]
+        if terms.dtype == bool and not node.shape:
+            return f"{self.names.provide(node.kind)}(np.count_nonzero({text}))"
+        if terms.dtype.char not in "fd" or not 1 < terms.size <= SMALL:
+            return None
+
+        def ones(*shape: int) -> str:
+            return self.bind(np.ones(shape, node.dtype), "ones")
+
+        if not node.shape:
+            return f"{text}.ravel().dot({ones(terms.size)})"
+        if len(terms.shape) == 2 and axis in (0, (0,), -2):
+            return f"{ones(*node.shape[:-1], terms.shape[0])}.dot({text})"
+        if len(terms.shape) == 2 and axis in (1, (1,), -1):
+            return f"{text}.dot({ones(terms.shape[1], *node.shape[1:])})"
         return None
 
     def choice(self, node: Variable, args: list[str]) -> str:
         when, then, otherwise = node.op.chooses
-        kind = self.names.provide(node.kind, f"{node.kind.__name__}_")
         for at in {then, otherwise} - {None}:
-            if node.args[at].constant is not None:
-                args[at] = self.names.number(node.kind(node.args[at].constant))
-            elif node.args[at].kind is not node.kind:
-                args[at] = self.as_number(node.args[at], node) or f"{kind}({args[at]})"
+            arg, kind = node.args[at], self.names.provide(node.kind)
+            if node.dtype.kind == "f" and (arg.constant is not None or arg.kind is np.bool_):
+                args[at] = self.as_scalar(arg, node.dtype)
+            elif arg.kind is not node.kind:
+                args[at] = f"{kind}({args[at]})"
         other = self.names.number(node.kind(0)) if otherwise is None else args[otherwise]
         return f"{args[then]} if {' or '.join(when).format(*args)} else {other}"
 
-    def as_number(self, arg: Variable, user: Variable) -> str | None:
-        """A truth value as 1 or 0: NumPy is slow to mix its booleans with floats."""
-        if arg.kind is not np.bool_ or user.dtype.kind != "f":
-            return None
-        one, zero = (self.names.number(user.kind(number)) for number in (1, 0))
-        return f"({one} if {self.refer(arg)} else {zero})"
+    def as_scalar(self, node: Variable, dtype: Any) -> str:
+        """An operand for work in `dtype`. NumPy is slow to mix floats with other numbers."""
+        if dtype.kind == "f" and node.constant is not None:
+            with np.errstate(all="ignore"):
+                return self.names.number(dtype.type(node.constant))
+        if dtype.kind == "f" and node.kind is np.bool_:
+            one, zero = (self.names.number(dtype.type(number)) for number in (1, 0))
+            return f"({one} if {self.refer(node)} else {zero})"
+        return self.refer(node)
 
-
-def emit(program: Program, names: Namespace, variables: dict[Variable, str]) -> Body:
-    return Emitter(program, names, variables).body()
+    def as_array(self, node: Variable, dtype: Any) -> str:
+        """The same for a ufunc, which takes twice as long with a number as with a 0-d array."""
+        if dtype.kind == "f" and node.constant is not None and not node.shape:
+            with np.errstate(all="ignore"):
+                return self.names.number(np.array(node.constant, dtype))
+        if dtype.kind == "f" and node.kind is float and (node, dtype) not in self.holders:
+            self.holders[node, dtype] = holder = self.new_variable(((), dtype, None))
+            self.lines.append(f"{holder}[()] = {self.refer(node)}")
+        return self.holders.get((node, dtype)) or self.refer(node)

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import functools
+import math
 import types
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field, fields
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -32,13 +33,14 @@ class Variable:
     order: tuple[int, ...] | None = None  # its axes as they lie in memory, unless in C order
 
     @staticmethod
-    def like(sample: Array, *how: Any, constant: Array | None = None) -> Variable:
+    def like(sample: Array, *how: Any, **traits: Any) -> Variable:
         if type(sample) in PYTHON_NUMBERS:
-            node = Variable(type(sample), (), np.dtype(type(sample)), *how)
-        else:
-            node = Variable(type(sample), sample.shape, sample.dtype, *how)
-        node.constant = constant
-        return node
+            return Variable(type(sample), (), np.dtype(type(sample)), *how, **traits)
+        return Variable(type(sample), sample.shape, sample.dtype, *how, **traits)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
 
     @property
     def weak(self) -> bool:
@@ -50,21 +52,7 @@ class Variable:
         return tuple(self.shape[axis] for axis in self.order) if self.order else self.shape
 
 
-@dataclass(slots=True)
-class Argument:
-    """One leaf of the call's arguments: numbers (`node`), a Value (`proxy`), or else `static`."""
-
-    node: Variable | None = None
-    proxy: Value | None = None
-    static: Any = None
-
-    @property
-    def parts(self) -> tuple[Any, ...]:
-        return () if self.proxy is None else (self.proxy, self.proxy.node)
-
-
-@dataclass(slots=True)
-class Cell:
+class Cell(NamedTuple):
     """An attribute that outlives the call, such as a leaf's `out` or `grad`."""
 
     owner: Any
@@ -88,7 +76,9 @@ class Result:
 @dataclass
 class Program:
     recording: bool
-    arguments: list[Argument] = field(default_factory=list)
+    # For each leaf of the call: a Variable, a proxy for a Value, or else the very object.
+    arguments: list[Any] = field(default_factory=list)
+    proxies: dict[int, int] = field(default_factory=dict)  # their positions, by id; also of Nodes
     reads: list[Cell] = field(default_factory=list)
     instructions: list[Variable] = field(default_factory=list)
     writes: list[Cell] = field(default_factory=list)
@@ -98,16 +88,9 @@ class Program:
     tracking: dict[Node, bool] = field(default_factory=dict)  # of each Node from outside
     retracked: dict[Node, bool] = field(default_factory=dict)  # those it leaves frozen or thawed
 
-    def epsilon(self) -> float:
-        """The rounding of the shortest float type in it."""
-        dtypes = {
-            node.dtype for node in self.inputs() + self.instructions if node.dtype.kind == "f"
-        }
-        return max(float(np.finfo(dtype).eps) for dtype in {np.dtype(float), *dtypes})
-
     def inputs(self) -> list[Variable]:
-        nodes = [item.node for item in self.arguments] + [cell.node for cell in self.reads]
-        return [node for node in nodes if node]
+        given = [*self.arguments, *(cell.node for cell in self.reads)]
+        return [node for node in given if type(node) is Variable]
 
     def outputs(self) -> list[Variable]:
         nodes = [cell.node for cell in self.writes]
@@ -117,7 +100,6 @@ class Program:
     def outline(self) -> Iterator[Hashable]:
         """Everything that decides what the program does, to compare it with another trace."""
         numbers: dict[Any, Hashable] = {node: at for at, node in enumerate(self.inputs())}
-        proxies = {id(part): at for at, given in enumerate(self.arguments) for part in given.parts}
 
         def refer(node: Variable | None) -> Hashable:
             if node not in numbers:
@@ -128,13 +110,15 @@ class Program:
             numbers[node] = len(numbers)
             params = fingerprint(node.params, by_code=True) if node.params else None
             yield node.op.name, tuple(map(refer, node.args)), params
-        for cell in self.reads + self.writes:
-            yield proxies.get(id(cell.owner), id(cell.owner)), cell.attribute, refer(cell.node)
+        for owner, attribute, held in self.reads + self.writes:
+            yield self.proxies.get(id(owner), id(owner)), attribute, refer(held)
         for result in self.results:
-            static = proxies.get(id(result.static), fingerprint(result.static))
-            yield refer(result.node), static
-        for value, tracked in self.retracked.items():
-            yield proxies.get(id(value), id(value)), tracked
+            yield (
+                refer(result.node),
+                self.proxies.get(id(result.static), fingerprint(result.static)),
+            )
+        for leaf, tracked in self.retracked.items():
+            yield self.proxies.get(id(leaf), id(leaf)), tracked
         yield self.structure
 
 

@@ -10,43 +10,29 @@ import numpy as np
 from tinygrad_lite.compiler.program import Program, Variable
 from tinygrad_lite.core import Primitive
 from tinygrad_lite.ops.arithmetic import cast, divide, multiply, positive, power
-from tinygrad_lite.ops.choices import where
 from tinygrad_lite.ops.indexing import getitem
 from tinygrad_lite.ops.masking import by_matrix
 from tinygrad_lite.ops.reductions import sum_op
 from tinygrad_lite.ops.shapes import broadcast_to, reshape
 from tinygrad_lite.ops.writing import sources
 
-_REWRITTEN = {multiply, divide, power, cast, broadcast_to, positive, reshape, sum_op}
+_MAY_CHANGE_NOTHING = {cast, broadcast_to, positive, reshape, sum_op}
 
 
 def rewrite(node: Variable, args: tuple[Any, ...]) -> Any:
     """A cheaper way to the same numbers, from the stand-ins and constants `args`, or None."""
-    if node.op not in _REWRITTEN:
-        return None
-    if node.op is power and _is(node.args[1], 2) and _same_type(node.args[0], node):
-        return None if node.weak else args[0] * args[0]
-    for at, arg in enumerate(node.args[: 2 if node.op is multiply else 1]):
-        if _changes_nothing(node, at) and _same_type(arg, node):
-            return args[at]
+    op = node.op
+    if op in _MAY_CHANGE_NOTHING and _same_type(node.args[0], node):
+        return None if op is sum_op and node.shape else args[0]
+    if op in (multiply, divide, power):
+        a, b = node.args
+        if _is(b, 1) and _same_type(a, node):
+            return args[0]
+        if op is multiply and _is(a, 1) and _same_type(b, node):
+            return args[1]
+        if op is power and _is(b, 2) and _same_type(a, node) and not node.weak:
+            return args[0] * args[0]
     return None
-
-
-def narrowed(op: Primitive, args: tuple[Variable, ...], shape: Any) -> tuple[Variable, ...]:
-    """The inputs of an elementwise operation, less the broadcasting that it can do itself."""
-    for at, arg in enumerate(args if op.ufunc or op is where else ()):
-        if arg.op is broadcast_to and not arg.args[0].weak:
-            smaller = (*args[:at], arg.args[0], *args[at + 1 :])
-            if np.broadcast_shapes(*(one.shape for one in smaller)) == shape:
-                args = smaller
-    return args
-
-
-def _changes_nothing(node: Variable, at: int) -> bool:
-    """Is the result just the input at this position, given that shape and dtype agree?"""
-    if node.op in (multiply, divide, power):
-        return _is(node.args[1 - at], 1)
-    return node.op is not sum_op or not node.shape
 
 
 def _is(node: Variable, number: int) -> bool:

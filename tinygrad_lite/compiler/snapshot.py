@@ -52,15 +52,14 @@ class Snapshot:
 
     def __init__(self) -> None:
         self.names = Namespace()
-        for helper in (same, same_items, still_holds, refill):
-            self.names.provide(helper, helper.__name__)
-        self.names.provide(pickle.dumps, "pickled")
+        self.bind, self.provide = self.names.bind, self.names.provide
         self.conditions: dict[str, str] = {}  # and the path of each
         self.repairs: dict[str, str] = {}  # a statement that makes a condition true again
         self.settings: dict[str, str] = {}  # the expression, where a condition holds one number
         self.watched: list[tuple[Any, bytes, str]] = []
         self.cached = 0  # the number of entries held in caches
         self.values: dict[Value, str] = {}
+        self.assignments: list[str] = []  # what the function sets, and so its program must
 
     def broken(self) -> Iterator[str]:
         """The conditions that are no longer true."""
@@ -73,7 +72,7 @@ class Snapshot:
     def refuse_changes(self) -> None:
         """Call after running the function: a replay would not repeat a change that it made."""
         for item, state, path in self.watched:
-            if pickle.dumps(item) != state:
+            if _pickled(item) != state:
                 raise JitError(
                     f"jit: the function draws from `{path}`, and would replay the same draw for "
                     "ever. Draw outside it, and pass the result as an argument."
@@ -87,18 +86,24 @@ class Snapshot:
             with contextlib.suppress(AttributeError, LookupError, TypeError, ValueError):
                 exec(self.repairs.get(condition, ""), self.names.objects)
 
-    def assignments_to(self, later: "Snapshot") -> list[str]:
-        """Statements that lead from here to the present, if only numbers and flags have changed."""
+    def find_assignments(self, later: "Snapshot") -> bool:
+        """If only numbers and flags have changed since, note how, and change them back."""
         is_alike = set(self.conditions.values()) == set(later.conditions.values())
         if not is_alike or self.cached != later.cached:
-            return []
-        statements = []
+            return False
         for condition in self.broken():
-            target = self.settings.get(condition)
-            if not target or not isinstance(new := eval(target, self.names.objects), IMMUTABLE):
-                return []
-            statements.append(f"{target} = {self.names.bind(new, 'new')}")
-        return statements
+            try:
+                target = self.settings[condition]
+                new = eval(target, self.names.objects)
+                self.assignments.append(f"{target} = {self.bind(new)}")
+                exec(self.assignments[-1], self.names.objects)  # the target may be read-only
+            except (AttributeError, LookupError, TypeError):
+                return False
+            if not isinstance(new, IMMUTABLE):
+                return False
+        if self.assignments:
+            self.restore()
+        return bool(self.assignments)
 
     def add(self, condition: str, path: str, repair: str = "") -> None:
         self.conditions.setdefault(condition, path)
@@ -109,15 +114,14 @@ class Snapshot:
                 f"them `{path}`. Pass data as arrays, in arguments."
             )
 
-    def hold(self, expression: str, item: Any, path: str, holder: Any = None) -> Any:
+    def hold(self, expression: str, item: Any, path: str) -> Any:
         """`expression` must go on giving `item`."""
-        name = self.names.bind(item, "was")
-        condition = f"{expression} is {name}"
+        condition = f"{expression} is {(was := self.bind(item))}"
         if isinstance(item, IMMUTABLE) and item is not None and type(item) is not bool:
-            condition = f"({condition} or same({expression}, {name}))"
-        if isinstance(item, IMMUTABLE) and not isinstance(holder, types.MappingProxyType):
+            condition = f"({condition} or {self.provide(same)}({expression}, {was}))"
+        if isinstance(item, IMMUTABLE):
             self.settings[condition] = expression
-        self.add(condition, path, f"{expression} = {name}")
+        self.add(condition, path, f"{expression} = {was}")
         return item
 
     def hold_entry(self, holder: Any, key: Any, path: str) -> Any:
@@ -125,12 +129,12 @@ class Snapshot:
             item = holder[key]
         except (LookupError, TypeError):
             return MISSING
-        text = repr(key) if type(key) in (str, int) else self.names.bind(key, "key")
-        return self.hold(f"{self.names.bind(holder, 'items')}[{text}]", item, path, holder)
+        text = repr(key) if type(key) in (str, int) else self.bind(key)
+        return self.hold(f"{self.bind(holder)}[{text}]", item, path)
 
     def hold_attribute(self, owner: Any, name: str, path: str) -> Any:
         """Hold an attribute that the object itself stores. MISSING if it does not."""
-        target = self.names.bind(owner, "obj")
+        target = self.bind(owner)
         if isinstance(getattr(type(owner), name, None), types.MemberDescriptorType):  # a slot
             if hasattr(owner, name):
                 return self.hold(f"{target}.{name}", getattr(owner, name), path)
@@ -144,53 +148,47 @@ class Snapshot:
             return self.hold(f"{target}.{name}", item, path)
         return self.hold(f"{target}.__dict__[{name!r}]", item, path)
 
-    def hold_length(self, expression: str, container: Any, path: str) -> None:
-        self.add(f"len({expression}) == {len(container)}", path, self.refill(expression, container))
+    def hold_length(self, container: Any, path: str, expression: str = "") -> None:
+        now = expression or self.bind(container)
+        self.add(f"len({now}) == {len(container)}", path, self.refill(now, container))
 
     def hold_items(self, container: Any, path: str) -> None:
-        now = self.names.bind(container, "items")
-        if isinstance(container, (tuple, frozenset)):
-            return
         if type(container) is list and len(container) <= 8:  # quicker than a call
-            self.hold_length(now, container, path)
+            self.hold_length(container, path)
             for at in range(len(container)):
                 self.hold_entry(container, at, path)
-            return
-        views = {now: container}
-        if isinstance(container, Mapping):
-            views[f"{now}.values()"] = container.values()
-        tests = [f"same_items({x}, {self.names.bind(list(views[x]), 'was')})" for x in views]
-        self.add(" and ".join(tests), path, self.refill(now, container))
-
-    def hold_cache(self, cached: Any, path: str) -> list[Any]:
-        """A `functools.cache` may gain entries, but must keep these. Returns all that it holds."""
-        held = gc.get_referents(cached)  # its results, then its table: nothing else shows them
-        *_, table = (part for part in held if type(part) is dict and part is not vars(cached))
-        now, then = self.names.bind(table, "cache"), self.names.bind(dict(table), "was")
-        self.cached += len(table)
-        self.add(f"still_holds({now}, {then})", path)
-        return [
-            part
-            for part in [*held, *table.values()]
-            if part is not table and part is not vars(cached)
-        ]
+        elif not isinstance(container, (tuple, frozenset)):
+            views = {(now := self.bind(container)): container}
+            if isinstance(container, Mapping):
+                views[f"{now}.values()"] = container.values()
+            for view, items in views.items():
+                is_same = f"{self.provide(same_items)}({view}, {self.bind(list(items))})"
+                self.add(is_same, path, self.refill(now, container))
 
     def refill(self, expression: str, container: Any) -> str:
         items = dict(container) if isinstance(container, Mapping) else list(container)
-        return f"refill({expression}, {self.names.bind(items, 'was')})"
+        return f"{self.provide(refill)}({expression}, {self.bind(items)})"
+
+    def hold_cache(self, cached: Any, path: str) -> list[Any]:
+        """A `functools.cache` may gain entries, but must keep these. Returns all that it holds."""
+        # Its results, then its table: nothing but the collector shows them.
+        held = [part for part in gc.get_referents(cached) if part is not vars(cached)]
+        *_, table = (part for part in held if type(part) is dict)
+        self.cached += len(table)
+        self.add(f"{self.provide(still_holds)}({self.bind(table)}, {self.bind(dict(table))})", path)
+        return [part for part in [*held, *table.values()] if part is not table]
 
     def hold_unread_values(self, program: Program) -> None:
         """Code may use a Value's dtype or `requires_grad`, and never its numbers."""
         read = {id(cell.owner) for cell in program.reads if cell.attribute == "out"}
         for value, path in self.values.items():
-            name = self.names.bind(value, "value")
             if id(value.node) not in read:
-                self.add(f"{name}.dtype == {self.names.bind(value.dtype)}", path)
+                self.add(f"{self.bind(value)}.dtype == {self.bind(value.dtype)}", path)
             if value.node not in program.tracking:
-                self.add(f"{name}.requires_grad is {value.requires_grad}", path)
+                self.add(f"{self.bind(value)}.requires_grad is {value.requires_grad}", path)
 
     def hold_shape(self, array: Any, path: str) -> None:
-        self.add(f"{self.names.bind(array, 'array')}.shape == {array.shape}", path)
+        self.add(f"{self.bind(array)}.shape == {array.shape}", path)
 
     def hold_numbers(self, array: Any, path: str) -> None:
         # Locking the array would not do: older views and np.add.at write through the flag.
@@ -200,24 +198,27 @@ class Snapshot:
                 "call. Pass it as an argument, or hold it in tg.Value(..., requires_grad=False)."
             )
         self.hold_shape(array, path)
-        name, was = self.names.bind(array, "array"), self.names.bind(array.tobytes(), "contents")
+        name, was = self.bind(array), self.bind(array.tobytes())
         repair = f"{name}.flat = np.frombuffer({was}, {name}.dtype)"
         self.add(f"{name}.tobytes() == {was}", path, repair)
 
     def hold_pickle(self, item: Any, path: str) -> bool:
-        try:
-            contents = self.names.bind(pickle.dumps(item), "contents")
-        except Exception:  # each class refuses in its own way
-            return False
-        self.add(f"pickled({self.names.bind(item, 'obj')}) == {contents}", path)
-        return True
+        if was := _pickled(item):
+            self.add(f"{self.provide(_pickled)}({self.bind(item)}) == {self.bind(was)}", path)
+        return bool(was)
 
     def watch(self, item: Any, path: str) -> None:
         """A generator or an iterator may move on between calls, but not during one."""
-        try:
-            self.watched.append((item, pickle.dumps(item), path))
-        except Exception:
-            raise changed(path) from None
+        if not (state := _pickled(item)):
+            raise changed(path)
+        self.watched.append((item, state, path))
+
+
+def _pickled(item: Any) -> bytes | None:
+    try:
+        return pickle.dumps(item)
+    except Exception:  # each class refuses in its own way
+        return None
 
 
 def own_attribute(item: Any, name: str) -> Any:

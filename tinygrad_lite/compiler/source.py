@@ -1,7 +1,9 @@
 """Generated Python, and the objects that its names stand for."""
 
 import math
+import re
 from collections import Counter
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -12,19 +14,20 @@ class Namespace:
 
     def __init__(self) -> None:
         self.objects: dict[str, Any] = {"np": np}
-        self.names: dict[int, str] = {id(np): "np"}
+        self.names: dict[int, str] = {}
         self.counts: Counter[str] = Counter()
 
     def fresh(self, stem: str) -> str:
         self.counts[stem] += 1
         return f"{stem}{self.counts[stem]}"
 
-    def bind(self, item: Any, stem: str = "c") -> str:
-        """An expression for `item`. The `stem` must be the compiler's own text."""
+    def bind(self, item: Any, stem: str = "") -> str:
+        """A name for `item`, such as `linear_2`. A `stem` must be the compiler's own text."""
         if item is None or type(item) is bool:
             return repr(item)
         if id(item) not in self.names:
-            self.names[id(item)] = name = self.fresh(stem)
+            stem = stem or re.sub("[^a-z]", "", type(item).__name__.lower())
+            self.names[id(item)] = name = self.fresh(f"{stem}_")
             self.objects[name] = item
         return self.names[id(item)]
 
@@ -43,18 +46,16 @@ class Namespace:
         self.objects.setdefault(name, number)
         return name
 
-    def provide(self, item: Any, name: str) -> str:
-        """Make one of the compiler's own helpers available under its own name."""
-        assert self.objects.setdefault(name, item) is item
-        return name
-
-    def run(self, source: str) -> None:
-        exec(compile(source, "<tg.jit>", "exec"), self.objects)
+    def provide(self, item: Any, name: str = "") -> str:
+        """A function or type of ours or NumPy's, under its own name if no other has that."""
+        name = name or item.__name__
+        return name if self.objects.setdefault(name, item) is item else self.bind(item, name)
 
 
-def indent(lines: list[str]) -> list[str]:
+def indent(lines: Iterable[str]) -> list[str]:
     return [f"    {line}" if line else line for line in lines]
 
 
-def as_tuple(items: list[str]) -> str:
+def as_tuple(items: Iterable[str]) -> str:
+    items = list(items)
     return f"({', '.join(items)}{',' * (len(items) == 1)})"

@@ -52,10 +52,7 @@ class StandIn(Operand):
     __class__: Any = property(attrgetter("node.kind"))
     shape: Any = property(attrgetter("node.shape"))
     dtype: Any = property(attrgetter("node.dtype"))
-
-    @property
-    def size(self) -> int:
-        return int(np.size(self.sample))
+    size: Any = property(attrgetter("node.size"))
 
     __bool__ = _refusal("`if`, `while`, max(), min() or bool()", _BRANCH)
     __index__ = __int__ = _refusal("int(), or use as an index or a size,", _INDEX)
@@ -95,9 +92,6 @@ class StandIn(Operand):
     def __invert__(self) -> Any:
         return -1 - self if self.node.weak else np.invert(self)  # to Python, ~True is -2
 
-    def __divmod__(self, other: Any) -> Any:
-        return self // other, self % other
-
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
         """Eager code would call NumPy's own function, which may widen where ours does not."""
         if function in (np.array, np.zeros, np.ones, np.empty):  # with `like=` a plain array
@@ -106,9 +100,8 @@ class StandIn(Operand):
         leaves, structure = flatten((args, kwargs))
         if type(result) is not StandIn or any(isinstance(leaf, Value) for leaf in leaves):
             return result
-        args, kwargs = unflatten(
-            structure, [leaf.sample if type(leaf) is StandIn else leaf for leaf in leaves]
-        )
+        samples = [leaf.sample if type(leaf) is StandIn else leaf for leaf in leaves]
+        args, kwargs = unflatten(structure, samples)
         dtype = np.result_type(function(*args, **kwargs))
         if result.dtype != dtype:
             wide = [leaf.astype(dtype) if type(leaf) is StandIn else leaf for leaf in leaves]

@@ -11,29 +11,11 @@ from typing import Any, NoReturn, Self, cast
 import numpy as np
 
 from tinygrad_lite.compiler import simplify
-from tinygrad_lite.compiler.program import (
-    Argument,
-    Cell,
-    JitError,
-    Program,
-    Result,
-    Variable,
-    fingerprint,
-)
+from tinygrad_lite.compiler.program import Cell, JitError, Program, Result, Variable, fingerprint
 from tinygrad_lite.compiler.standin import StandIn, escaped, unwatched
 from tinygrad_lite.compiler.watch import Watch
-from tinygrad_lite.core import (
-    Array,
-    Node,
-    Primitive,
-    Value,
-    as_operand,
-    current,
-    is_tracked,
-    private_copy,
-    unwrapped,
-)
-from tinygrad_lite.core.convert import PYTHON_NUMBERS
+from tinygrad_lite.core import Array, Node, Primitive, Value, current, is_tracked, unwrapped
+from tinygrad_lite.core.convert import PYTHON_NUMBERS, as_operand, private_copy
 from tinygrad_lite.core.graph import next_serial, topological_order
 from tinygrad_lite.core.value import value_of
 from tinygrad_lite.ops.indexing import getitem
@@ -51,10 +33,10 @@ class AlsoCaptured(BaseException):
 
 
 class Caught(BaseException):
-    """The function caught an error that other numbers would not raise, so this trace is no use."""
+    """An operation has raised on this call's numbers. The function may have a plan B for that."""
 
 
-class WrongAssumption(Exception):
+class WrongAssumption(BaseException):
     """A program has met data that it was not traced for, before it did anything that shows."""
 
 
@@ -113,10 +95,8 @@ class Tracer(Scope):
         return StandIn(self, Variable.like(sample), sample)
 
     def apply(self, op: Primitive, args: tuple[Any, ...], params: dict[str, Any]) -> Any:
-        if op is not uniform and StandIn not in map(type, args):
-            return op.forward(*args, **params)  # of constants alone, so a constant
-        if op.fused:
-            return op.forward(*args, **params)
+        if op.fused or (op is not uniform and StandIn not in map(type, args)):
+            return op.forward(*args, **params)  # opened up, or of constants alone and so a constant
         try:  # what an operation reads, it reads afresh on every call
             return unwatched(self.instruction, op, args, params)
         except Exception:
@@ -127,9 +107,8 @@ class Tracer(Scope):
         samples = [arg.sample if type(arg) is StandIn else arg for arg in args]
         if op.outputs > 1:  # an instruction has one result, so they travel end to end
             parts = op.forward(*samples, **params)
-            pieces = np.split(
-                self.apply(_joined(op), args, params), np.cumsum([x.size for x in parts[:-1]])
-            )
+            ends = np.cumsum([part.size for part in parts[:-1]])
+            pieces = np.split(self.apply(_joined(op), args, params), ends)
             return tuple(piece.reshape(x.shape) for piece, x in zip(pieces, parts, strict=True))
         nodes = tuple(map(self.node_for, args))
         if op is getitem and any(n.dtype == bool and n.constant is None for n in nodes[1:]):
@@ -141,7 +120,7 @@ class Tracer(Scope):
         if key in self.known and not (op.impure or op.custom):
             return self.known[key]
 
-        if op is uniform or op.custom:
+        if op.custom:
             self.may_assume = False  # a call that began again would do this twice
         if op is uniform:  # the seed is not spent
             sample = np.random.default_rng(0).random(params["shape"], params["dtype"])
@@ -151,8 +130,6 @@ class Tracer(Scope):
                 return StandIn(self, self.node_for(sample), sample)
         if type(sample) is np.ndarray and not sample.ndim:
             sample = sample[()]
-        if op.elementwise and type(sample) is np.ndarray:
-            nodes = simplify.narrowed(op, nodes, sample.shape)
         node = Variable.like(sample, op, nodes, params)
         if len(node.shape) > 2 and (op.elementwise or op is fold):
             node.order = _memory_order(sample)
@@ -194,20 +171,15 @@ class Tracer(Scope):
             held = getattr(owner, attribute)
             if type(held) is StandIn:
                 raise escaped()
-            self.state[key] = stand_in = None if held is None else self.new_input(held)
-            self.program.reads.append(
-                Cell(owner, attribute, None if stand_in is None else stand_in.node)
-            )
+            self.state[key] = None if held is None else self.new_input(held)
+            node = None if held is None else self.state[key].node
+            self.program.reads.append(Cell(owner, attribute, node))
         return self.state[key]
 
     def write(self, owner: Any, attribute: str, new: Any) -> None:
-        if self.is_local(owner):
-            self.outer.write(owner, attribute, new)
-            return
-        key = self.cell_key(owner, attribute)
-        if attribute == "tracked":  # the engine reads this directly, so `finish` puts it back
-            self.outer.write(owner, attribute, new)
-            return
+        key = None if self.is_local(owner) else self.cell_key(owner, attribute)
+        if not key or attribute == "tracked":  # the engine reads that directly; see `finish`
+            return self.outer.write(owner, attribute, new)
         node = None if new is None else self.node_for(new)
         if node and type(new) is np.ndarray:
             new = StandIn(self, node, node.constant)  # or `p.grad[0] = 1` would go unseen
@@ -215,26 +187,21 @@ class Tracer(Scope):
 
     def stand_in_for(self, leaf: Any, pinned: set[Value]) -> Any:
         """Record one argument, and return what the function should get for it."""
-        argument = Argument()
-        self.program.arguments.append(argument)
-        if isinstance(leaf, Value) and leaf not in pinned:
+        program = self.program
+        if isinstance(leaf, Value):
             leaf.node.settle()
-            argument.proxy = value_of(copy.copy(leaf.node), _kind(leaf))
-            self.replaced.add(leaf.node)
-            self.read(argument.proxy.node, "out")  # so that its shape and dtype are checked
-            return argument.proxy
-        if type(leaf) in (float, np.ndarray) or isinstance(leaf, (np.number, np.bool_)):
-            stand_in = self.new_input(leaf if type(leaf) is float else as_operand(leaf, "jit"))
-            argument.node = stand_in.node
-            return stand_in
-        if hasattr(type(leaf), "__array__") and not isinstance(leaf, (Value, str, type)):
+            if leaf not in pinned:
+                self.replaced.add(leaf.node)
+                leaf = value_of(copy.copy(leaf.node), _kind(leaf))
+                program.proxies[id(leaf)] = program.proxies[id(leaf.node)] = len(program.arguments)
+            self.read(leaf.node, "out")  # so that its shape and dtype are checked
+        elif type(leaf) in (float, np.ndarray) or isinstance(leaf, (np.number, np.bool_)):
+            leaf = self.new_input(leaf if type(leaf) is float else as_operand(leaf, "jit"))
+        elif hasattr(type(leaf), "__array__") and not isinstance(leaf, (str, type)):
             raise self.refusal(
                 f"a {type(leaf).__name__} cannot be an argument. Pass np.asarray(data)."
             )
-        if isinstance(leaf, Value):
-            leaf.node.settle()
-            self.read(leaf.node, "out")
-        argument.static = leaf
+        program.arguments.append(leaf.node if type(leaf) is StandIn else leaf)
         return leaf
 
     def result_for(self, leaf: Any) -> Result:
@@ -259,6 +226,7 @@ class Tracer(Scope):
         return tuple(node for node in behind if not self.is_local(node))
 
     def finish(self) -> None:
+        """Put back each `tracked` that the function has set."""
         for node, tracked in self.program.tracking.items():
             if node.tracked != tracked:
                 self.program.retracked[node] = node.tracked

@@ -5,11 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from tinygrad_lite.compiler.program import JitError
+from tinygrad_lite.compiler.program import JitError, Program
 from tinygrad_lite.core import unwrapped
 from tinygrad_lite.journal import Journal
 from tinygrad_lite.ops.random import generator
 from tinygrad_lite.trees import flatten
+
+
+def rounding_of(program: Program) -> float:
+    """The epsilon of the shortest float type in it."""
+    dtypes = {np.dtype(float), *(node.dtype for node in program.inputs() + program.instructions)}
+    return max(float(np.finfo(dtype).eps) for dtype in dtypes if dtype.kind == "f")
 
 
 def _outcome(result: Any, journal: Journal) -> list[tuple[str, Any]]:

@@ -18,7 +18,7 @@ DTYPES = FLOATS | NARROW_INTEGERS | {np.dtype(bool), np.dtype("int64")}
 
 # Keys are NumPy's ufuncs, or else our primitives.
 _ANY_DTYPE: dict[Any, str] = {
-    **dict.fromkeys([astype, np.positive, zero_lines], "{0}"),
+    **dict.fromkeys([astype, np.positive, zero_lines, require], "{0}"),
     np.logical_and: "({0} != 0) & ({1} != 0)",
     np.logical_or: "({0} != 0) | ({1} != 0)",
     np.logical_not: "{0} == 0",
@@ -29,18 +29,12 @@ _FLOATS_ONLY: dict[Any, str] = {
     erf: "math.erf({0})",
     erfc: "math.erfc({0})",
 }
-for _family in (
-    (np.sqrt, np.log, np.log1p, np.log2, np.log10, np.expm1, np.exp2),
-    (np.sin, np.cos, np.tan, np.sinh, np.cosh),
-    (np.arcsin, np.arccos, np.arctan, np.arcsinh, np.arccosh, np.arctanh),
-    (np.sign, np.floor, np.ceil, np.trunc, np.isnan, np.isinf, np.isfinite),
-):
-    _FLOATS_ONLY |= {ufunc: f"np.{ufunc.__name__}({{0}})" for ufunc in _family}
-
-# Numba computes these one element at a time, so on larger arrays NumPy's SIMD loops win.
-_UNVECTORISED = {np.power, np.log, np.log1p, np.log2, np.log10, np.expm1, np.exp2}
-_UNVECTORISED |= {np.sin, np.cos, np.tan}
+_BUILT_IN = {np.sqrt, np.sign, np.floor, np.ceil, np.trunc, np.isnan, np.isinf, np.isfinite}
+_BUILT_IN |= {np.sinh, np.cosh, np.arcsin, np.arccos, np.arctan, np.arcsinh, np.arccosh, np.arctanh}
+# Numba computes these and `power` one element at a time, so on larger arrays NumPy's loops win.
+_UNVECTORISED = {np.log, np.log1p, np.log2, np.log10, np.expm1, np.exp2, np.sin, np.cos, np.tan}
 _WORTH_A_DETOUR = 2048
+_FLOATS_ONLY |= {ufunc: f"np.{ufunc.__name__}({{0}})" for ufunc in _BUILT_IN | _UNVECTORISED}
 
 # Where a reduction starts, and how it takes in one more element.
 REDUCTIONS: dict[Any, tuple[float, str]] = {
@@ -66,9 +60,8 @@ def can_loop(node: Variable) -> bool:
         return False
     if node.op.reduces:
         return node.op.reduces not in (np.maximum, np.minimum) or node.dtype in FLOATS
-    if node.op.ufunc in _UNVECTORISED and math.prod(node.shape) > _WORTH_A_DETOUR:
-        return False
-    return node.op is require or _template(node) is not None
+    is_slow = node.op.ufunc in (*_UNVECTORISED, np.power) and node.size > _WORTH_A_DETOUR
+    return not is_slow and _template(node) is not None
 
 
 def _template(node: Variable) -> str | None:
@@ -85,24 +78,22 @@ def _template(node: Variable) -> str | None:
         return None
     if op is astype and node.args[0].dtype.kind == "f" and node.dtype.kind in "iu":
         return None  # LLVM leaves NaN as an integer undefined
-    if any(arg.kind is int for arg in node.args) and working & NARROW_INTEGERS:
-        return None  # the Python integer may not fit
+    integers = [abs(arg.constant or 0) for arg in node.args if arg.kind is int]
+    if integers and (working & NARROW_INTEGERS or max(integers) >= 2**63):
+        return None  # a Python integer may not fit
     return template
 
 
-def formula(node: Variable, args: list[str]) -> str:
+def statements(node: Variable, result: str, args: list[str]) -> list[str]:
     """Numba promotes dtypes by its own rules, so `args` must have the node's `loop_dtypes`."""
-    template = _template(node)
-    assert template is not None
-    text = template.format(*args, type=type_name(loop_dtypes(node)[0]))
-    exact = node.dtype.kind == "f" and node.op.forward in SIGNS
-    return text if exact or node.op is astype else f"{type_name(node.dtype)}({text})"
-
-
-def checks(node: Variable, result: str) -> list[str]:
-    """Python would raise, or there is work to do that only the other back end does."""
+    text = str(_template(node)).format(*args, type=type_name(loop_dtypes(node)[0]))
+    if not (node.op is astype or (node.dtype.kind == "f" and node.op.forward in SIGNS)):
+        text = f"{type_name(node.dtype)}({text})"
+    if node.op is require:
+        return [f"{result} = {text}", f"failed[0] |= not {result}"]
+    # Python would raise, or there is work to do that only the other back end does.
     is_checked = (node.weak and node.op.ufunc in (np.divide, np.power)) or node.op is zero_lines
-    return [f"failed[0] |= not np.isfinite({result})"] * is_checked
+    return [f"{result} = {text}", *[f"failed[0] |= not np.isfinite({result})"] * is_checked]
 
 
 def converted(node: Variable, text: str, dtype: np.dtype[Any]) -> str:

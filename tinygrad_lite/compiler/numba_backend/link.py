@@ -7,140 +7,136 @@ from typing import Any
 import numpy as np
 
 from tinygrad_lite.compiler.expressions import forward_call
-from tinygrad_lite.compiler.frame import Body, has_type, miss_unless
-from tinygrad_lite.compiler.numba_backend import blas, kernels, toolchain
+from tinygrad_lite.compiler.frame import Frame, miss_unless
+from tinygrad_lite.compiler.liveness import share_slots
+from tinygrad_lite.compiler.numba_backend import kernels, toolchain
 from tinygrad_lite.compiler.numba_backend.memory import Layout, Workspace, nbytes
 from tinygrad_lite.compiler.numba_backend.planner import plan
-from tinygrad_lite.compiler.numba_backend.schedule import Step
-from tinygrad_lite.compiler.numba_backend.toolchain import (
-    ABSOLUTE,
-    FAILED,
-    NEW,
-    OLD,
-    SCRATCH,
-    TABLE,
-)
-from tinygrad_lite.compiler.program import JitError, Program, Variable
-from tinygrad_lite.compiler.source import Namespace, as_tuple, indent
-from tinygrad_lite.ops.random import generator, uniform
+from tinygrad_lite.compiler.numba_backend.schedule import Call, View
+from tinygrad_lite.compiler.numpy_backend import NumpyBackend
+from tinygrad_lite.compiler.program import JitError, Variable
+from tinygrad_lite.compiler.source import as_tuple, indent
+from tinygrad_lite.ops.arithmetic import cast
 
 MAX_KERNELS = 500
 MAX_COPIED_BYTES = 32_768  # a larger input is read where it lies: asking for its address is quicker
 
-Address = tuple[int, int]  # a region, and an offset in bytes
 
-
-class Linker:
-    def __init__(self, program: Program, names: Namespace, variables: dict[Variable, str]) -> None:
-        self.program, self.names, self.variables = program, names, variables
-        self.inputs = dict(variables)
-        self.schedule = plan(program)
-        self.homes: dict[Variable, Address] = {}
-        self.alive: list[Any] = []  # all that the table holds the address of
-        self.settings: dict[Any, Address] = {}  # the numbers that BLAS is given pointers to
+class NumbaBackend(Frame):
+    def arithmetic(self) -> list[str]:
+        self.schedule = plan(self.program)
+        self.homes: dict[Variable, tuple[int, int]] = {}  # a region, and an offset in bytes
+        self.constants: list[Any] = []
+        self.bind(self.constants)  # to keep them alive, since the table holds just their addresses
         self.place_state()
         self.place_temporaries()
         self.table = [0] * (toolchain.FIRST_BORROWED + len(self.borrowed))
-        self.shown: dict[Variable, str] = {}  # the temporaries that Python reads or writes
-        self.sources: dict[str, None] = {}
+        steps, handover = self.run_steps(), self.hand_over_inputs()
+        self.outputs = {x: self.in_python(self.banked.get(x, x)) for x in self.program.outputs()}
+
+        # Native code cannot raise, so on bad data it hands the call to the other back end.
+        other = functools.cache(NumpyBackend(self.program, self.guards).compile)
+        self.names.provide(lambda arguments: other()[0](arguments), "in_numpy")
+        self.names.provide(toolchain.driver(), "native")
+        return [
+            *self.take_workspace(functools.partial(Workspace, self.table, self.scratch, self.bank)),
+            f"{as_tuple(self.scratch.shown.values())} = work.scratch.arrays",
+            *handover,
+            "old, new = work.latest, work.unshared(work.spare)",
+            f"{as_tuple(self.bank.shown.values())} = new.arrays",
+            *steps,
+            "work.latest, work.spare = new, old",
+        ]
+
+    def output(self, node: Variable) -> str:
+        return self.outputs[node]
 
     def place_state(self) -> None:
         """Give each array that the program writes a place in the bank. Find what it replaces."""
-        before = {(id(cell.owner), cell.attribute): cell.node for cell in self.program.reads}
+        before = {(id(owner), attribute): node for owner, attribute, node in self.program.reads}
         self.banked: dict[Variable, Variable] = {}  # a written node, and it or its copy in the bank
-        self.carried: dict[
-            Variable, Variable
-        ] = {}  # a node in the bank, and the input that it replaces
-        for cell in self.program.writes:
-            node = cell.node
+        self.carried: dict[Variable, Variable] = {}  # a node in the bank, and the input it replaces
+        for owner, attribute, node in self.program.writes:
             if node is None or not node.shape or node.constant is not None or node in self.banked:
                 continue
             is_own = node in self.schedule.position and not node.order
-            self.banked[node] = node if is_own else self.schedule.copy_of(node)
-            old = before.get((id(cell.owner), cell.attribute))
+            self.banked[node] = node if is_own else self.schedule.computed(cast, node)
+            old = before.get((id(owner), attribute))
             if old and (old.shape, old.dtype) == (node.shape, node.dtype):
                 self.carried[self.banked[node]] = old
-        self.bank = Layout()
-        for node in dict.fromkeys([*self.carried, *self.banked.values()]):
-            self.bank.claim(node)
-            self.homes[node] = NEW, self.bank.offsets[node]
-            self.variables[node] = self.names.fresh("new")
-        self.homes |= {old: (OLD, self.bank.offsets[new]) for new, old in self.carried.items()}
+        self.bank = Layout({node: node for node in (*self.carried, *self.banked.values())})
+        for node, offset in self.bank.offsets.items():
+            self.homes[node], self.bank.shown[node] = (
+                (toolchain.NEW, offset),
+                self.names.fresh("new"),
+            )
+            if node in self.carried:
+                self.homes[self.carried[node]] = toolchain.OLD, offset
 
     def place_temporaries(self) -> None:
-        schedule = self.schedule
-        last_use: dict[Variable, int] = {}
-        for at, step in enumerate(schedule.steps):
-            roots = [schedule.view(arg).root for arg in step.inputs]
-            last_use |= {root: at for root in roots if schedule.position.get(root) != at}
-            last_use |= {node: at for node in step.nodes if step.kind != "loop"}
-        for node in (*self.program.outputs(), *self.banked.values()):
-            last_use[schedule.view(node).root] = len(schedule.steps)
-        self.stored = set(last_use)
-
-        given = [node for node in self.inputs if node in last_use and node not in self.homes]
+        """Only what another step or Python reads leaves its loop, and needs memory."""
+        steps, root = self.schedule.steps, self.schedule.root
+        kept = set(map(root, (*self.program.outputs(), *self.banked.values())))
+        reads = [[x for x in map(root, step.inputs) if x not in step.nodes] for step in steps]
+        self.stored = kept.union(*reads, *(step.nodes for step in steps if step.shape is None))
+        given = [node for node in self.inputs if node in self.stored and node not in self.homes]
         self.copied = [node for node in given if nbytes(node) <= MAX_COPIED_BYTES]
         self.borrowed = [node for node in given if nbytes(node) > MAX_COPIED_BYTES]
-        # A large result of NumPy's is read where it lies, too.
-        for node in [step.nodes[0] for step in schedule.steps if step.kind == "numpy"]:
-            if nbytes(node) > MAX_COPIED_BYTES and not (node.op.aliases or node in self.homes):
-                self.borrowed.append(node)
-                self.variables[node] = self.names.fresh("v")
         for region, node in enumerate(self.borrowed, toolchain.FIRST_BORROWED):
             self.homes[node] = region, 0
-        self.scratch = Layout()
-        for at, made in enumerate([self.copied, *(step.nodes for step in schedule.steps)], -1):
-            for node in made:
-                if node in last_use and node not in self.homes:
-                    self.scratch.claim(node)
-                    self.homes[node] = SCRATCH, self.scratch.offsets[node]
-            used = schedule.steps[at].inputs + made if at >= 0 else []
-            for root in dict.fromkeys(schedule.view(node).root for node in used):
-                if last_use.get(root) == at and root in self.scratch.offsets:
-                    self.scratch.release(root)
+        homeless = self.stored - self.homes.keys()
+        writes = [[node for node in step.nodes if node in homeless] for step in steps]
+        uses = [(self.copied, []), *zip(writes, reads, strict=True)]
+        self.scratch = Layout(share_slots(uses, kept, nbytes))
+        self.homes |= {node: (toolchain.SCRATCH, at) for node, at in self.scratch.offsets.items()}
 
-    def address(self, node: Variable, elements_on: int = 0) -> Address:
-        root, offset, _ = self.schedule.view(node)
-        if root not in self.homes:
-            self.homes[root] = self.constant(root.constant)
-        region, start = self.homes[root]
-        return region, start + (offset + elements_on) * node.dtype.itemsize
+    def run_steps(self) -> list[str]:
+        """Native calls, with a line of Python between them for each operation left to NumPy."""
+        steps, lines = [step for step in self.schedule.steps if step.nodes], []
+        for step in steps:
+            if step.shape is not None:
+                step.calls.append(kernels.fused_loop(self.schedule, step, self.stored))
+        functions = dict.fromkeys(call.function for step in steps for call in step.calls)
+        sources = [f"\n\n{function}" for function in functions if isinstance(function, str)]
+        if len(sources) > MAX_KERNELS:
+            raise JitError(
+                f"jit: this function needs {len(sources)} different loops, and Numba gets at "
+                f"most {MAX_KERNELS}. Use backend='numpy', or compile a part of it."
+            )
+        self.appendix = "".join(sources)
+        for is_native, run in itertools.groupby(steps, lambda step: bool(step.calls)):
+            if not is_native:
+                lines += [self.run_in_numpy(step.nodes[0]) for step in run]
+                continue
+            start = len(self.table)
+            self.table += [word for step in run for call in step.calls for word in self.words(call)]
+            native = f"native(work.table, {start}, {len(self.table)}, old.address, new.address)"
+            lines.append(f"if {native}:  # a check on the data failed")
+            lines += indent([*self.rewind, "return in_numpy(arguments)  # which deals with it"])
+        return lines
 
-    def constant(self, numbers: Any) -> Address:
-        self.alive.append(np.ascontiguousarray(numbers))
-        return ABSOLUTE, self.alive[-1].ctypes.data
+    def words(self, call: Call) -> list[int]:
+        """A call as the driver reads it."""
+        function, addresses = call.function, list(map(self.address, call.operands))
+        if isinstance(function, str):
+            types = [view.root.dtype.name.replace("bool", "uint8") for view in call.operands]
+            function = toolchain.compile_kernel(function, ("int64", *types)).address
+            lengths = [(toolchain.ABSOLUTE, length) for length in call.lengths]
+            addresses = [*lengths, (toolchain.TABLE, 8 * toolchain.FAILED), *addresses]
+        return [int(function), len(addresses), *itertools.chain(*addresses)]
 
-    def add_call(self, function: int, addresses: list[Address]) -> None:
-        self.table += [function, len(addresses), *itertools.chain(*addresses)]
-
-    def add_kernel(self, kernel: kernels.Kernel) -> None:
-        pointers = (
-            "int64",
-            *[node.dtype.name.replace("bool", "uint8") for node in kernel.operands],
-        )
-        lengths = [(ABSOLUTE, length) for length in kernel.lengths]
-        self.add_call(
-            toolchain.compile_kernel(kernel.source, pointers).address,
-            [*lengths, (TABLE, 8 * FAILED), *map(self.address, kernel.operands)],
-        )
-
-    def add_blas(self, step: Step) -> None:
-        def pointer(item: Any) -> Address:
-            if isinstance(item, tuple):
-                return self.address(*item)
-            # An integer takes 64 bits, of which a little-endian machine may read just 32 or 8.
-            if (key := (type(item), item)) not in self.settings:
-                self.settings[key] = self.constant(item)
-            return self.settings[key]
-
-        for routine, operands in blas.CALLS[step.kind](self.schedule, step):
-            address = toolchain.blas_address(routine, step.nodes[0].dtype)
-            self.add_call(address, list(map(pointer, operands)))
+    def address(self, view: View) -> tuple[int, int]:
+        if view.root not in self.homes:
+            self.constants.append(numbers := np.ascontiguousarray(view.root.constant))
+            self.homes[view.root] = toolchain.ABSOLUTE, numbers.ctypes.data
+        region, start = self.homes[view.root]
+        return region, start + view.offset * view.root.dtype.itemsize
 
     def array(self, root: Variable) -> str:
-        if root in self.scratch.offsets:
-            return self.shown.get(root) or self.shown.setdefault(root, self.names.fresh("scratch"))
-        return self.variables[root]
+        """The variable for an array as it is stored."""
+        if root in self.scratch.offsets and root not in self.scratch.shown:
+            self.scratch.shown[root] = self.names.fresh("scratch")
+        return self.scratch.shown.get(root) or self.bank.shown.get(root) or self.inputs[root]
 
     def in_python(self, node: Variable) -> str:
         """An expression for a node's numbers, in the form that eager code would have them."""
@@ -149,111 +145,29 @@ class Linker:
         if node in self.inputs and not node.shape:
             return self.inputs[node]
         root, offset, strides = self.schedule.view(node)
-        text = self.names.bind(root.constant) if root.constant is not None else self.array(root)
+        text, size = self.array(root), node.dtype.itemsize
         if not node.shape and len(root.shape) == 1:
             return f"{text}.item({offset})" if node.weak else f"{text}[{offset}]"
         if root is not node or node.order:
-            size, dtype = node.dtype.itemsize, self.names.bind(node.dtype)
-            steps = tuple(stride * size for stride in strides)
+            dtype, steps = self.bind(node.dtype), tuple(stride * size for stride in strides)
             text = f"np.ndarray({node.shape}, {dtype}, {text}, {offset * size}, {steps})"
         return text if node.shape else f"{text}.item()" if node.weak else f"{text}[()]"
 
-    def run_steps(self) -> list[str]:
-        """Native calls, with a line of Python between them for each operation left to NumPy."""
-        steps = [step for step in self.schedule.steps if step.nodes]
-        loops = {
-            step: kernels.kernel_for(step, self.schedule, self.stored)
-            for step in steps
-            if step.kind not in (*blas.CALLS, "numpy")
-        }
-        self.sources = dict.fromkeys(kernel.source for kernel in loops.values())
-        if len(self.sources) > MAX_KERNELS:
-            raise JitError(
-                f"jit: this function needs {len(self.sources)} different loops, and Numba gets at "
-                f"most {MAX_KERNELS}. Use backend='numpy', or compile a part of it."
-            )
-        lines, rewind = [], []
-        if any(node.op is uniform for node in self.program.instructions):
-            state = f"{self.names.bind(generator)}().bit_generator.state"
-            lines, rewind = [f"undrawn = {state}"], [f"    {state} = undrawn"]
-        for in_numpy, run in itertools.groupby(steps, lambda step: step.kind == "numpy"):
-            start = len(self.table)
-            for step in run:
-                if in_numpy:
-                    lines += self.run_in_numpy(step.nodes[0])
-                elif step.kind in blas.CALLS:
-                    self.add_blas(step)
-                else:
-                    self.add_kernel(loops[step])
-            if not in_numpy:
-                call = f"native(work.table, {start}, {len(self.table)}, old.address, new.address)"
-                lines += [
-                    f"if {call}:  # a check on the data failed",
-                    *rewind,  # or the second run would draw other numbers than an eager one
-                    "    return in_numpy(arguments)  # which deals with it",
-                ]
-        return lines
-
-    def run_in_numpy(self, node: Variable) -> list[str]:
+    def run_in_numpy(self, node: Variable) -> str:
         call = forward_call(node, list(map(self.in_python, node.args)), self.names)
-        if node.order:
-            call += f".transpose{node.order}"
-        if self.homes[node][0] >= toolchain.FIRST_BORROWED:
-            return self.borrow(node, call)
-        return [f"{self.array(node)}[...] = {call}"]
-
-    def borrow(self, node: Variable, array: str) -> list[str]:
-        variable = self.variables[node]
-        return [
-            f"{variable} = np.ascontiguousarray({array})",
-            f"work.table[{self.homes[node][0]}] = {variable}.ctypes.data",
-        ]
+        return f"{self.array(node)}[...] = {call}" + f".transpose{node.order}" * bool(node.order)
 
     def hand_over_inputs(self) -> list[str]:
         lines = [f"{self.array(node)}[()] = {self.inputs[node]}" for node in self.copied]
         for node in self.borrowed:
-            if node in self.inputs:
-                lines += self.borrow(node, self.inputs[node])
-        if not self.carried:
-            return lines
-        state = [self.inputs[old] for old in self.carried.values()]
-        in_place = [f"{variable} is held[{at}]" for at, variable in enumerate(state)]
-        fits = [has_type(self.inputs[old], old, self.names) for old in self.carried.values()]
-        load = [*miss_unless(fits), f"{as_tuple(state)} = work.load({', '.join(state)})"]
-        return [
-            *lines,
-            "held = work.latest.arrays",
-            f"if not ({' and '.join(in_place)}):",
-            *indent(load),
-        ]
-
-    def body(self) -> Body:
-        steps, handover = self.run_steps(), self.hand_over_inputs()
-        outputs = {
-            node: self.in_python(self.banked.get(node, node)) for node in self.program.outputs()
-        }
-        new_arrays = list(self.bank.offsets)
-        workspace = functools.partial(
-            Workspace, self.table, (self.scratch, list(self.shown)), (self.bank, new_arrays)
-        )
-        self.names.provide(toolchain.driver(), "native")
-        self.names.bind(self.alive)
-        pool = self.names.bind([], "idle")
-        lines = [
-            "try:",
-            f"    work = {pool}.pop()",
-            "except IndexError:",
-            f"    work = {self.names.bind(workspace, 'allocate')}()",
-            f"{as_tuple(list(self.shown.values()))} = work.scratch.arrays",
-            *handover,
-            "old, new = work.latest, work.free_bank()",
-            f"{as_tuple([self.variables[node] for node in new_arrays])} = new.arrays",
-            *steps,
-            "work.latest, work.spare = new, old",
-        ]
-        appendix = "".join(f"\n\n{source}" for source in self.sources)
-        return Body(lines, outputs, set(self.carried.values()), [f"{pool}.append(work)"], appendix)
-
-
-def emit(program: Program, names: Namespace, variables: dict[Variable, str]) -> Body:
-    return Linker(program, names, variables).body()
+            variable = self.inputs[node]
+            lines.append(f"{variable} = np.ascontiguousarray({variable})")
+            lines.append(f"work.table[{self.homes[node][0]}] = {variable}.ctypes.data")
+        if self.carried:  # state that the last call left in its bank needs no check and no copy
+            self.checked.update(olds := self.carried.values())
+            state = [self.inputs[old] for old in olds]
+            in_place = [f"{variable} is held[{at}]" for at, variable in enumerate(state)]
+            lines += ["held = work.latest.arrays", f"if not ({' and '.join(in_place)}):"]
+            lines += indent(miss_unless(list(map(self.has_type, olds))))
+            lines.append(f"    {as_tuple(state)} = work.load{as_tuple(state)}")
+        return lines

@@ -6,20 +6,19 @@ rearrange those here, and cost nothing later.
 """
 
 import functools
-import math
 from collections.abc import Hashable, Iterable
 from typing import Any
 
 import numpy as np
 
 from tinygrad_lite.compiler.expressions import loop_dtypes
-from tinygrad_lite.compiler.numba_backend import formulas
+from tinygrad_lite.compiler.numba_backend import formulas, kernels
+from tinygrad_lite.compiler.numba_backend.schedule import Schedule, Step, constant, new_array
 from tinygrad_lite.compiler.program import Variable
 from tinygrad_lite.core import Array
+from tinygrad_lite.ops.arithmetic import cast
 from tinygrad_lite.ops.indexing import ARRAY, fill, scatter
 from tinygrad_lite.ops.joining import concatenate, stack
-from tinygrad_lite.ops.logic import require
-from tinygrad_lite.ops.patchwork import numbered
 from tinygrad_lite.ops.reductions import over_last_axis
 
 TINY = 16  # elements. On more, a loop of its own is quicker
@@ -28,67 +27,44 @@ MANY = 200  # operations. Fewer compile soon enough as loops
 # A register is a float64, which holds any of these exactly.
 DTYPES = formulas.FLOATS | {np.dtype(bool)}
 A, B, C = INPUTS = "r[a]", "r[b]", "r[c]"
-GIVEN, CONSTANT = "pass", "r[i] = constants[a]"
 
 
 def is_tiny(node: Variable) -> bool:
     """Joining many tiny parts counts, however long the result."""
-    size, most = math.prod(node.shape), TINY * len(node.args) if node.op.variadic else TINY
-    return 0 < size <= most and all(0 < math.prod(arg.shape) <= TINY for arg in node.args)
-
-
-class Statements:
-    """What the kernel does for each code in the table. All of a program's tables share them."""
-
-    def __init__(self) -> None:
-        self.codes: dict[str, int] = {}
-        self.known: dict[Hashable, str | None] = {}
-
-    def of(self, node: Variable) -> str | None:
-        """The statement for one element of an elementwise operation, if there is one."""
-        key = node.op, node.kind, node.dtype, *[(arg.kind, arg.dtype) for arg in node.args]
-        if key not in self.known:
-            self.known[key] = _statement(node)
-        return self.known[key]
-
-
-def _statement(node: Variable) -> str | None:
-    if node.op is require:
-        return f"failed[0] |= {A} == 0" if node.args[0].dtype in DTYPES else None
-    if node.op.reduces or not formulas.can_loop(node) or not DTYPES.issuperset(loop_dtypes(node)):
-        return None
-    formula = formulas.formula(node, list(map(formulas.cast, INPUTS, loop_dtypes(node))))
-    return "; ".join([f"r[i] = {formula}", *formulas.checks(node, "r[i]")])
+    most = TINY * len(node.args) if node.op.variadic else TINY
+    return 0 < node.size <= most and all(0 < arg.size <= TINY for arg in node.args)
 
 
 class Table:
     """Row i is a code and up to three registers to read. Its result goes to register i."""
 
-    def __init__(self, statements: Statements) -> None:
-        self.statements = statements
+    def __init__(self, schedule: Schedule) -> None:
+        self.schedule, self.memory = schedule, new_array((0,), float)  # as of the latest `flush`
         self.rows: list[int] = []  # end to end
         self.constants: list[float] = []
-        self.given: dict[Variable, int] = {}  # arrays to be copied in, and their first registers
-        self.inputs: dict[Variable, Array] = {}  # the registers of those, and of constants
-        self.results: dict[Variable, Array] = {}
-
-    def __len__(self) -> int:
-        return len(self.rows) // 4
+        self.codes: dict[str, int] = {}  # for each statement of the kernel
+        self.statements: dict[Hashable, str | None] = {}  # for each elementwise operation
+        self.registers: dict[Variable, Array] = {}
+        self.unfetched: set[Variable] = set()
+        self.stretches: list[tuple[Step, int, int]] = []  # a step, and the rows that it runs
 
     def add(self, node: Variable) -> bool:
         """Take the operation in, if the kernel can run it."""
         op, args, params = node.op, node.args, node.params
         if node.dtype not in DTYPES or any(arg.dtype not in formulas.DTYPES for arg in args):
             return False
-        if statement := self.statements.of(node):
+        key = op, node.kind, node.dtype, *[(arg.kind, arg.dtype) for arg in args]
+        if key not in self.statements:
+            self.statements[key] = _statement(node)
+        if statement := self.statements[key]:
             result = self.each(statement, *map(self.read, formulas.operands(node)))
-        elif op.rearranges and op.aliases and _are_known(args[1:]):
+        elif op.rearranges and op.aliases and all(x.constant is not None for x in args[1:]):
             indices = [arg.constant for arg in args[1:]]
             result = op.forward(np.asarray(self.read(args[0])), *indices, **params)
         elif op is stack or op is concatenate:
             result = op.forward(*[self.read_as(arg, node.dtype) for arg in args], **params)
-        elif op is scatter and all(_are_known(indices) for _, _, indices in patches(node)):
-            result = self.scattered(node)
+        elif op is scatter and (patches := _patches(node)):
+            result = self.scattered(node, patches)
         elif op.reduces and formulas.can_loop(node):
             reduce = functools.partial(self.reduced, op.reduces, node.dtype)
             result = over_last_axis(reduce, np.asarray(self.read(args[0])), params["axis"], False)
@@ -100,12 +76,12 @@ class Table:
             result = self.reduced(np.add, node.dtype, terms).reshape(node.shape)
         else:
             return False
-        self.results[node] = result
+        self.registers[node] = result
+        self.unfetched.add(node)
         return True
 
     def row(self, statement: str, a: int = 0, b: int = 0, c: int = 0) -> int:
-        codes = self.statements.codes
-        self.rows += codes.setdefault(statement, len(codes)), a, b, c
+        self.rows += self.codes.setdefault(statement, len(self.codes)), a, b, c
         return len(self.rows) // 4 - 1
 
     def each(self, statement: str, *inputs: Array) -> Array:
@@ -115,21 +91,18 @@ class Table:
         elements = np.broadcast(*inputs)
         return np.array([self.row(statement, *one) for one in elements]).reshape(elements.shape)
 
-    def constant(self, numbers: Array) -> Array:
-        first = len(self.constants)
-        self.constants += np.ravel(np.asarray(numbers, float)).tolist()
-        return self.each(CONSTANT, numbered(np.shape(numbers), first))
-
     def read(self, node: Variable) -> Array:
-        if node in self.results:
-            return self.results[node]
-        if node not in self.inputs:
-            if node.constant is None:
-                self.given[node] = len(self)
-                self.inputs[node] = self.each(GIVEN, numbered(node.shape))
+        if node not in self.registers:
+            statement, first = "r[i] = constants[a]", len(self.constants)
+            if node.constant is None:  # a step copies it in, so its rows do nothing
+                place = self.schedule.alias(self.memory, node.shape, len(self.rows) // 4)
+                kernels.move(self.schedule, node, place)
+                statement = "pass"
             else:
-                self.inputs[node] = self.constant(node.constant)
-        return self.inputs[node]
+                self.constants += np.ravel(np.asarray(node.constant, float)).tolist()
+            places = np.arange(first, first + node.size).reshape(node.shape)[()]
+            self.registers[node] = self.each(statement, places)
+        return self.registers[node]
 
     def read_as(self, node: Variable, dtype: np.dtype[Any]) -> Array:
         registers = self.read(node)
@@ -145,29 +118,71 @@ class Table:
         total = functools.reduce(functools.partial(self.each, statement), np.moveaxis(lines, -1, 0))
         return np.asarray(total if dtype == np.float64 else self.each(_store(A, dtype), total))
 
-    def scattered(self, node: Variable) -> Array:
+    def scattered(self, node: Variable, patches: list[tuple[Variable, Any]]) -> Array:
         totals: dict[int, int] = {}  # the register for each position that has had a patch
-        cells, add = np.asarray(numbered(node.shape)), _store(f"{A} + {B}", node.dtype)
-        for patch, template, indices in patches(node):
-            covered = cells[fill(template, (index.constant for index in indices))]
-            for at, term in np.broadcast(covered, self.read_as(patch, node.dtype)):
+        cells, add = np.arange(node.size).reshape(node.shape), _store(f"{A} + {B}", node.dtype)
+        for patch, key in patches:
+            for at, term in np.broadcast(cells[key], self.read_as(patch, node.dtype)):
                 totals[at] = self.row(add, totals[at], term) if at in totals else term
-        zero = self.constant(0) if len(totals) < cells.size else None
-        return np.array([totals.get(at, zero) for at in range(cells.size)]).reshape(node.shape)
+        zero = self.row("r[i] = 0") if len(totals) < node.size else None
+        return np.array([totals.get(at, zero) for at in range(node.size)]).reshape(node.shape)
+
+    def flush(self) -> None:
+        """Add a step that runs the rows which none runs yet."""
+        start, stop = self.memory.size, len(self.rows) // 4
+        if start < stop:
+            self.memory.shape = (stop,)
+            self.schedule.append(step := Step([self.memory], []))
+            self.stretches.append((step, start, stop))
+
+    def fetch(self, nodes: Iterable[Variable]) -> None:
+        """Make arrays of any that the table computes."""
+        schedule = self.schedule
+        for node in filter(self.unfetched.__contains__, nodes):
+            self.unfetched.remove(node)
+            self.flush()
+            if node.shape:
+                found = new_array(node.shape, float)
+                found.args = self.memory, constant(self.registers[node], np.int64)
+                kernels.move_rows(schedule, found, picks=True)
+            else:
+                found = schedule.alias(self.memory, (), int(self.registers[node]))
+            if node.dtype != found.dtype:
+                found = schedule.computed(cast, found, node.dtype)
+            schedule.identify(node, found)
+
+    def finish(self) -> None:
+        """Write the kernel, now that its statements are known. LLVM makes one jump of its tests."""
+        self.flush()
+        body = ["for i in range(m, n):"]
+        body += ["    code, a, b, c = t[4 * i], t[4 * i + 1], t[4 * i + 2], t[4 * i + 3]"]
+        for statement, code in self.codes.items():
+            body += [f"    {'el' * bool(code)}if code == {code}:", f"        {statement}"]
+        rows, constants = constant(self.rows, np.uint32), constant(self.constants, float)
+        pointers = {rows: "t", constants: "constants", self.memory: "r"}
+        call = kernels.kernel(self.schedule, pointers, 0, 0, body)
+        for step, start, stop in self.stretches:
+            step.calls.append(call._replace(lengths=(stop, start)))
 
 
-def patches(node: Variable) -> list[tuple[Variable, tuple[Any, ...], list[Variable]]]:
-    """The operands of a scatter: each patch, its template, and the arrays that fill that."""
-    remaining = iter(node.args)
-    return [
-        (next(remaining), template, [next(remaining) for _ in range(template.count(ARRAY))])
-        for template in node.params["templates"]
-    ]
+def _statement(node: Variable) -> str | None:
+    """What the kernel does for one element of an elementwise operation, if it can."""
+    if node.op.reduces or not formulas.can_loop(node) or not DTYPES.issuperset(loop_dtypes(node)):
+        return None
+    args = list(map(formulas.cast, INPUTS, loop_dtypes(node)))
+    return "; ".join(formulas.statements(node, "r[i]", args))
 
 
 def _store(text: str, dtype: np.dtype[Any]) -> str:
     return f"r[i] = {formulas.cast(text, dtype)}"
 
 
-def _are_known(indices: Iterable[Variable]) -> bool:
-    return all(index.constant is not None for index in indices)
+def _patches(node: Variable) -> list[tuple[Variable, Any]] | None:
+    """Each patch of a scatter, and its index. None unless all the indices are constants."""
+    remaining, patches = iter(node.args), []
+    for template in node.params["templates"]:
+        patch, indices = next(remaining), [next(remaining) for _ in range(template.count(ARRAY))]
+        if any(index.constant is None for index in indices):
+            return None
+        patches.append((patch, fill(template, (index.constant for index in indices))))
+    return patches

@@ -50,9 +50,8 @@ def _maximum(context: Any, total: Any, term: Any) -> Any:
             wins = builder.fcmp_ordered(">", new, old), builder.fcmp_unordered("uno", new, new)
             return builder.select(builder.or_(*wins), new, old)
         kind = ir.FunctionType(old.type, [old.type] * 2)
-        return builder.call(
-            builder.module.declare_intrinsic("llvm.maximum", [old.type], kind), args
-        )
+        instruction = builder.module.declare_intrinsic("llvm.maximum", [old.type], kind)
+        return builder.call(instruction, args)
 
     return total(total, total), build
 
@@ -83,8 +82,8 @@ def _call(context: Any, address: Any, operands: Any) -> Any:
     return types.none(types.int64, operands), build
 
 
-select, add, maximum, call = map(intrinsic, (_select, _add, _maximum, _call))
-no_overlap = intrinsic(_no_overlap)
+select, add, maximum = map(intrinsic, (_select, _add, _maximum))
+no_overlap, call = map(intrinsic, (_no_overlap, _call))
 
 
 def _drive(table: Any, start: int, stop: int, old: int, new: int) -> bool:
@@ -105,10 +104,6 @@ def _drive(table: Any, start: int, stop: int, old: int, new: int) -> bool:
 def driver() -> Callable[..., bool]:
     words = (types.int64[::1], *[types.int64] * 4)
     drive: Callable[..., bool] = numba.njit(words, nogil=True)(_drive)
-    # An undocumented method, which spares a small step Numba's dispatch on types.
-    with contextlib.suppress(Exception):
-        if _passes_words(direct := drive.get_overload(words)):  # type: ignore[attr-defined]
-            return direct  # type: ignore[no-any-return]
     if not _passes_words(drive):
         raise JitError(
             "jit: the Numba back end cannot call native code on this machine. Use the default one."
@@ -171,13 +166,9 @@ def _exponentials(real: Any, integer: Any, terms: int) -> dict[str, Any]:
     info = np.finfo(real)
     bias, bits, limit = info.maxexp - 1, info.nmant, real(1.2 * math.log(info.max))
     # ln 2 in two parts, the first so short that its product with k is exact.
-    ln2_high, ln2_low, log2_e = (
-        real(0.693359375),
-        real(-2.1219444005469057e-4),
-        real(1 / math.log(2)),
-    )
+    ln2_high, ln2_low = real(0.693359375), real(-2.1219444005469057e-4)
+    zero, one, two, saturated, log2_e = map(real, (0, 1, 2, 20, 1 / math.log(2)))
     series = tuple(real(1 / math.factorial(n)) for n in range(terms, 0, -1))
-    zero, one, two, saturated = map(real, (0, 1, 2, 20))
 
     def split(x: Any) -> Any:
         """k and eʳ − 1, where x = k·ln 2 + r."""
@@ -207,19 +198,12 @@ def _exponentials(real: Any, integer: Any, terms: int) -> dict[str, Any]:
     return {f"exp_{real.__name__}": inline(exp), f"tanh_{real.__name__}": inline(tanh)}
 
 
+_TYPES = ("boolean", "uint8", "uint32", "int32", "int64", "float32", "float64")
 _SCOPE = {
-    **{
-        name: getattr(types, name)
-        for name in ("boolean", "uint8", "uint32", "int32", "int64", "float32", "float64")
-    },
+    **{name: getattr(types, name) for name in _TYPES},
     **_exponentials(np.float32, np.int32, terms=7),
     **_exponentials(np.float64, np.int64, terms=13),
-    **{
-        "np": np,
-        "math": math,
-        "nan": math.nan,
-        "inf": math.inf,
-    },
+    **{"np": np, "math": math, "nan": math.nan, "inf": math.inf},
     **{"select": select, "add": add, "maximum": maximum, "no_overlap": no_overlap},
 }
 
