@@ -149,8 +149,6 @@ def physics_informed(jit):
 
 
 def images(jit):
-    """Large enough that native code reads NumPy's results where they lie."""
-
     def centred(x):
         return tg.relu(x - x.mean(axis=(2, 3), keepdims=True))
 

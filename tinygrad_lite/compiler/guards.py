@@ -174,7 +174,8 @@ class Guards:
             self.open_instance(item, path)
         elif issubclass(kind, WRAPPERS):
             inner = own_attribute(item, "func")  # the hook does not see what a partial calls
-            if type(inner) is types.BuiltinFunctionType and outside.reads_outside(inner, True):
+            is_builtin = type(inner) is types.BuiltinFunctionType
+            if is_builtin and outside.reads_outside(inner, is_users=True):
                 raise unrepeatable(f"`{inner.__name__}`")
             parts = [own_attribute(item, name) for name in PARTS]
             self.open_all([part for part in parts if type(part) is not types.ModuleType], path)

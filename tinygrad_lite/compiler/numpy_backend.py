@@ -7,7 +7,7 @@ import numpy as np
 from tinygrad_lite.compiler.expressions import SIGNS, forward_call, loop_dtypes
 from tinygrad_lite.compiler.frame import Frame
 from tinygrad_lite.compiler.liveness import share_slots
-from tinygrad_lite.compiler.program import Variable
+from tinygrad_lite.compiler.program import Program, Variable
 from tinygrad_lite.compiler.source import as_tuple
 
 SMALL = 4096  # below this many elements, the cost of a call matters more than its arithmetic
@@ -22,13 +22,18 @@ def new_buffer(shape: tuple[int, ...], dtype: Any, order: tuple[int, ...] | None
     return np.empty(shape, dtype).transpose(np.argsort(order)) if order else np.empty(shape, dtype)
 
 
+def bases_of(program: Program) -> dict[Variable, Variable]:
+    """For each view, the array whose memory it may share."""
+    bases: dict[Variable, Variable] = {}
+    for node in program.instructions:
+        if node.shape and node.op.aliases and not takes_out(node):
+            bases[node] = bases.get(node.args[0], node.args[0])
+    return bases
+
+
 class NumpyBackend(Frame):
     def arithmetic(self) -> list[str]:
-        program, self.variables = self.program, dict(self.inputs)
-        bases: dict[Any, Variable] = {}  # for a view, the array whose memory it may share
-        for node in program.instructions:
-            if node.shape and node.op.aliases and not takes_out(node):
-                bases[node] = bases.get(node.args[0], node.args[0])
+        program, bases = self.program, bases_of(self.program)
         # State lives on after the call, so its arrays are new each time.
         written = {node: bases.get(node, node) for _, _, node in program.writes if node}
         buffered = set(filter(takes_out, program.instructions)) - set(written.values())
@@ -48,6 +53,7 @@ class NumpyBackend(Frame):
             else:
                 steps.append(((node,), (*node.args, *viewed)))
         kept = [bases.get(node, node) for node in program.outputs()] + program.outputs()
+        self.variables = dict(self.inputs)
         self.lines: list[str] = []
         self.buffers: dict[str, Any] = {}  # the arguments of `new_buffer` for each
         self.holders: dict[tuple[Variable, Any], str] = {}  # the buffers for Python floats
@@ -111,7 +117,7 @@ class NumpyBackend(Frame):
         def ones(*shape: int) -> str:
             return self.bind(np.ones(shape, node.dtype), "ones")
 
-        if not node.shape:
+        if not node.shape and terms.size <= 512:  # on more, NumPy's sum rounds better
             return f"{text}.ravel().dot({ones(terms.size)})"
         if len(terms.shape) == 2 and axis in (0, (0,), -2):
             return f"{ones(*node.shape[:-1], terms.shape[0])}.dot({text})"

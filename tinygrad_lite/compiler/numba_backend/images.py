@@ -13,7 +13,7 @@ from tinygrad_lite.ops.windows import first_winners, fold, unfold, window_max
 
 
 def add_unfold(schedule: Schedule, node: Variable) -> None:
-    (padded,) = (images,) = node.args
+    padded = images = node.args[0]
     if any(map(any, node.params["padding"])) or schedule.view(images).strides[0] != 1:
         padded, middle = _canvas(schedule, images, node, node.params["fill"])
         move(schedule, images, middle)

@@ -1,6 +1,7 @@
 """The source of each kernel: a few plain loops over pointers."""
 
 import math
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -136,12 +137,13 @@ def move(schedule: Schedule, source: Variable, target: Variable, adds: bool = Fa
     schedule.append(Step([schedule.root(target)], [source], [nest.call()]))
 
 
-def move_rows(schedule: Schedule, node: Variable, picks: bool) -> None:
+def move_rows(schedule: Schedule, node: Variable, args: Iterable[Variable], picks: bool) -> None:
     """`table[indices]` if it `picks`, or else the scatter that is its gradient."""
-    source, indices = map(schedule.in_c_order, node.args)
+    source, indices = map(schedule.in_c_order, args)
     rows, *rest = (source if picks else node).shape
     width = math.prod(rest)
     in_table, in_order = f"[row * {width} + j]", f"[i * {width} + j]"
+    pick, add = f"out{in_order} = source{in_table}", f"out{in_table} {_plus(node)} source{in_order}"
     body = [
         *([] if picks else [f"for i in range(m * {width}):", "    out[i] = 0"]),
         "for i in range(n):",
@@ -151,9 +153,7 @@ def move_rows(schedule: Schedule, node: Variable, picks: bool) -> None:
         "        failed[0] = 1",
         "        return",
         f"    for j in range({width}):",
-        f"        out{in_order} = source{in_table}"
-        if picks
-        else f"        out{in_table} {_plus(node)} source{in_order}",
+        f"        {pick if picks else add}",
     ]
     pointers = {source: "source", indices: "indices", node: "out"}
     call = kernel(schedule, pointers, indices.size, rows, body)

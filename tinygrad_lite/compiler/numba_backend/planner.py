@@ -7,7 +7,7 @@ from tinygrad_lite.compiler.numba_backend.formulas import DTYPES, can_loop
 from tinygrad_lite.compiler.numba_backend.kernels import move, move_rows
 from tinygrad_lite.compiler.numba_backend.schedule import Schedule, Step, constant
 from tinygrad_lite.compiler.program import Program, Variable
-from tinygrad_lite.ops.indexing import ARRAY, getitem, scatter
+from tinygrad_lite.ops.indexing import ARRAY, Template, getitem, scatter
 from tinygrad_lite.ops.joining import concatenate, stack
 from tinygrad_lite.ops.linalg import inv_lower, solve
 from tinygrad_lite.ops.shapes import along, broadcast_to
@@ -29,8 +29,9 @@ def plan(program: Program) -> Schedule:
 
 
 def _add(schedule: Schedule, node: Variable) -> None:
+    """The first way that fits: a view, a loop, BLAS, a kernel that moves data, or NumPy."""
     op, is_native = node.op, all(x.size and x.dtype in DTYPES for x in (node, *node.args))
-    templates = node.params["templates"] if op is scatter else (node.params.get("template", ()),)
+    templates = _templates(node)
     # Integers and slices alone give views. `x[True]` is a mask.
     is_plain = not any(part == ARRAY or type(part) is bool for key in templates for part in key)
     if op.rearranges and op.aliases and is_plain and _can_be_view(node):
@@ -41,8 +42,8 @@ def _add(schedule: Schedule, node: Variable) -> None:
         blas.add_product(schedule, node)
     elif op in (solve, inv_lower) and blas.can_solve(schedule, node):
         blas.add_solve(schedule, node)
-    elif is_native and op in (getitem, scatter) and templates == ((ARRAY,),) and _has_rows(node):
-        move_rows(schedule, node, picks=op is getitem)
+    elif is_native and templates == ((ARRAY,),) and _has_rows(node):
+        move_rows(schedule, node, node.args, picks=op is getitem)
     elif is_native and op is scatter and is_plain:
         move(schedule, constant(0), node)
         for patch, key in zip(node.args, templates, strict=True):
@@ -53,6 +54,12 @@ def _add(schedule: Schedule, node: Variable) -> None:
         images.LOOPS[op](schedule, node)
     else:
         schedule.append(Step([node], list(node.args)))
+
+
+def _templates(node: Variable) -> tuple[Template, ...]:
+    if node.op is scatter:
+        return tuple(node.params["templates"])
+    return (node.params["template"],) if node.op is getitem else ()
 
 
 def _can_be_view(node: Variable) -> bool:

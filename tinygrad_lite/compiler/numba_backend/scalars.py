@@ -142,9 +142,8 @@ class Table:
             self.unfetched.remove(node)
             self.flush()
             if node.shape:
-                found = new_array(node.shape, float)
-                found.args = self.memory, constant(self.registers[node], np.int64)
-                kernels.move_rows(schedule, found, picks=True)
+                found, places = new_array(node.shape, float), constant(self.registers[node], int)
+                kernels.move_rows(schedule, found, (self.memory, places), picks=True)
             else:
                 found = schedule.alias(self.memory, (), int(self.registers[node]))
             if node.dtype != found.dtype:
