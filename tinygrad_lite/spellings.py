@@ -21,7 +21,7 @@ KEYWORDS = {
     "inputs": "tg.gradients(y, [x, w]), which returns the gradients of those alone",
 }
 FUNCTIONS = dict.fromkeys(["tensor", "Tensor", "from_numpy"], "tg.Value(data)")
-FUNCTIONS["manual_seed"] = "tg.seed(n)"
+FUNCTIONS |= {"manual_seed": "tg.seed(n)", "compile": "tg.jit", "autograd": "tg.gradients(y, x)"}
 TENSOR_METHODS = {
     "dim": ".ndim",
     "numel": ".size",
