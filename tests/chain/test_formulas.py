@@ -123,7 +123,8 @@ def test_one_name_never_stands_for_two_numbers():
     w.data = 3.0
     text = str(tg.explain(early + (w**2).named("b")))
     assert "w = 2    y = 5    y⁽²⁾ = 7" in text
-    assert "∂b/∂w = 6\n" in text
+    assert "b = (w + 1)² = 9\n" in text
+    assert "∂b/∂w = 2(w + 1) = 6\n" in text
 
 
 def test_a_name_that_is_a_formula_is_bracketed():

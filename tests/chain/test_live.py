@@ -338,3 +338,24 @@ def test_the_page_rounds_no_digit_before_the_point(show):
     assert page.evaluate("[1024.4, -12345.6, 0.12345].map(x => spelled(x))") == [
         "1024", "−12346", "0.123",
     ]  # fmt: skip
+
+
+def test_the_formula_of_a_maximum_holds_when_another_element_wins(show):
+    x = Value([1.0, 2.0], "x")
+    page = show(tg.draw(lambda: x.max().named("m") ** 2, elements=True))
+    edit(page, "x[0]", 3)
+    lines = page.evaluate("Object.values(data.nodes).flatMap(node => node.lines.map(filled))")
+    assert "∂m/∂x[0] = [x[0] = m]/([x[0] = m] + [x[1] = m]) = 1" in lines
+
+
+def test_a_live_scalar_does_not_take_the_symbol_of_a_constant_tensor():
+    x, y = Value([1.0, 2.0], "x"), Value([3.0, 4.0], "y")
+    shift = np.array([5.0, 6.0])
+    page = tg.draw(lambda: ((x + shift).max() * (y[0] * y[1])).named("a") ** 2, "x[1]").html()
+    assert "a = max(x + c)·c₁ = " in page
+
+
+def test_any_of_one_number_is_0_or_1(show):
+    x = Value([3.0], "x")
+    page = show(tg.draw(lambda: (x * x.any() + x.all()).sum()))
+    assert page.evaluate("numbers[loss]") == 3 + 1

@@ -324,3 +324,70 @@ def test_small_tensors_show_their_numbers_in_every_form(svg_text):
 def test_no_digit_before_the_point_is_rounded_away():
     text = str(tg.explain(Value(2.0, "x") ** 10 * Value(1.2345678901234, "w")))
     assert "= 1024\n" in text and "= 1264\n" in text and "1.23 × 5120 ≈ 6321" in text
+
+
+def test_a_tensor_that_changed_between_two_uses_is_written_with_its_change():
+    w = Value([2.0, 1.0], "w")
+    early = (w * w).named("a")
+    w.data = np.array([5.0, 3.0])
+    text = str(tg.explain((early * w).sum()))
+    assert "w = [2, 1]    δ = [3, 2]" in text
+    assert "L = sum(a ⊙ (w + δ)) = 23" in text
+
+
+def test_a_layer_does_not_show_an_input_that_the_caller_has_refilled():
+    model, batch = nn.Sequential(nn.LayerNorm(2, eps=0)), np.array([[1.0, 3.0]])
+    loss = (model(batch) ** 2).sum()
+    batch[:] = 777
+    text = str(tg.explain(loss, names=model))
+    assert "777" not in text
+    assert "Z₁ = C ⊙ W₁ + b₁ = [−1  1]" in text
+
+
+def test_only_a_leaf_is_updated(svg_text):
+    x, unused = Value([1.0, 2.0], "x"), Value(1.0) * 2
+    loss = ((x * 3).named("z") ** 2).sum()
+    for wrt, updated in [("z[0]", []), (unused, []), (["z[0]", "x[1]"], ["x[1]"])]:
+        assert re.findall(r"(\S+) ← ", str(tg.explain(loss, wrt, lr=0.1))) == updated
+        assert re.findall(r"(\S+) ← ", " ".join(svg_text(tg.draw(loss, wrt, lr=0.1)))) == updated
+
+
+def test_a_mask_and_an_index_with_equal_numbers_have_their_own_names():
+    x, mask = Value([3.0, 5.0], "x"), np.array([True, False])
+    text = str(tg.explain((x[np.array([1, 0])] * mask).named("a").sum(), names={"mask": mask}))
+    assert "a = x[i] ⊙ mask = [5, 0]" in text
+
+
+def test_a_symbol_that_is_made_up_avoids_the_names_of_constants():
+    assert "L = x₂·x₁" in str(tg.explain(Value(0.3) * Value(0.05, "x₁", requires_grad=False)))
+    z, q = Value([0.0, 0.0], "z"), np.array([0.25, 0.75])
+    text = str(tg.explain(nn.CrossEntropyLoss()(z, q), names={"q": q}))
+    assert "q = [0.25, 0.75]" in text
+    assert "q₁ = softmax(z) = [0.5, 0.5]" in text
+
+
+def test_an_array_that_shares_a_values_name_gets_a_prime():
+    w = np.array([0.25, 0.75])
+    assert "w ⊙ w′" in str(tg.explain((Value([1.0, 2.0], "w") * w).sum(), names={"w": w}))
+
+
+@pytest.mark.parametrize(
+    "compute",
+    [
+        lambda A: A.prod(1),
+        lambda A: A.sum(np.int64(1)),
+        lambda A: A[None].sum((np.int64(0), 2)),
+        lambda A: np.roll(A, 1, 1),
+        lambda A: tg.softmax(A, None),
+        lambda A: tg.softmax(A, np.int64(0)),
+    ],
+)
+def test_a_definition_says_which_axis_it_takes(compute):
+    z = compute(Value(MATRIX, "A")).named("z")
+    definition = re.search(r"  z = (.*?) = ", str(tg.explain(z.sum())))[1]
+    np.testing.assert_allclose(evaluate(definition, {"A": MATRIX}).numbers, z.numpy(), strict=True)
+
+
+def test_a_scalar_above_and_below_the_bar_cancels():
+    v = (2 * Value([3.0, 4.0])).named("v")
+    assert "∂L/∂v = 2v\n" in str(tg.explain(np.linalg.norm(v) ** 2))

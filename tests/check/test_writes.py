@@ -102,3 +102,16 @@ def test_an_element_of_an_array_that_was_filled_and_then_used_whole():
 def test_an_element_of_a_copy_stands_for_the_originals():
     x = tg.Value([1.0, 2.0])
     assert tg.explain((x**3).sum(), x.astype(np.float32)[1]).total == 3 * 2**2
+
+
+def test_an_unreadable_view_among_the_names_is_passed_over():
+    x = tg.Value([[1.0, 2.0], [3.0, 4.0]])
+    doubled = x * 2
+    flat = doubled.ravel()
+    doubled[0, 0] = x[1, 1]
+    out, names = (doubled**2).sum(), {"x": x, "flat": flat}
+    right = [[0, 8 * 2], [8 * 3, 8 * 4 + 2 * 4]]
+    with pytest.raises(ValueError, match="may share memory"):
+        flat.sum()
+    assert tg.explain(out, "x", names=names).total.tolist() == right
+    assert tg.compare_gradients(out, {"x": right}, names=names)

@@ -96,11 +96,14 @@ class Elements:
     def _graph(self, root: Node, targets: list[Node]) -> Formulas:
         order = topological_order(root)
         names = Names(order, None)
+        names.taken = self.tensors.graph.names.taken  # a formula may have symbols of both graphs
         for node, (vertex, flat) in self.origins.items():
             names.settled[node] = node.name or "", self._label(vertex, vertex.symbol, flat)
             if vertex.layer:
                 names.layers[node] = vertex.layer
         formulas = Formulas(Graph(order, names, targets, set(self.origins)))
+        for cell in formulas.graph.vertices:  # paths may start at an element of a computed tensor
+            cell.is_leaf = cell.is_leaf and self.origins[cell.node][0].is_leaf
         formulas.graph.notes += self.tensors.graph.notes
         formulas.spelled, formulas.tensors = self.spelled, self.tensors
         return formulas

@@ -63,7 +63,10 @@ class Entries(Writer):
             functools.reduce(operator.mul, (self.element(x, line[k]) for x, line in factors))
             for k in np.flatnonzero(counts)
         )
-        return sum(summands, 0.0) / (counts.size if wiring.op is mean_op else 1)
+        # Not with +, which would take the test for a tie for a guard, and leave it out.
+        total = terms.tidied(terms.total(terms.ZERO, *(as_symbol(x).term for x in summands)))
+        divisor = terms.number(counts.size if wiring.op is mean_op else 1)
+        return Symbol(terms.tidied(terms.divide(total, divisor)), number, whole.constant)
 
     def _may_count(self, factor: Any, line: Array) -> Array:
         """Which of these elements are not 0, or on a live page may not stay so."""

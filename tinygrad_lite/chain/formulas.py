@@ -17,6 +17,7 @@ from tinygrad_lite.chain.terms import SUPERSCRIPT, UNKNOWN, Term
 from tinygrad_lite.core import Array, Node, Operand, as_operand, unwrapped
 from tinygrad_lite.core.shares import dense
 from tinygrad_lite.core.value import value_of
+from tinygrad_lite.ops.arithmetic import add
 from tinygrad_lite.ops.products import linear
 
 MOST_OPERANDS = 3000  # in the steps of one vertex; beyond it no formula is tried
@@ -77,6 +78,8 @@ class Formulas:
         given = call.args[0]
         node = given if isinstance(given, Node) else None
         numbers = unwrapped(value_of(node) if node else as_operand(given, "explain"))
+        if node not in sources and is_small(numbers):
+            return UNKNOWN  # they would be shown, and the caller may have changed them since
         first = sources.pop(given) if node in sources else self._constant(node, numbers, "X").term
         held = [p.node for p in call.module.parameters() if p.node in sources]
         parts = [first, *map(sources.pop, held)]
@@ -93,7 +96,7 @@ class Formulas:
         with self._writer(vertex) as writer:
             for step in vertex.steps:
                 args = tuple(
-                    _as_seen(symbols[x], step.args[at])
+                    self._as_seen(symbols[x], step.args[at])
                     if at in step.tracked_at
                     else self.operand(step, at)
                     for at, x in enumerate(step.inputs)
@@ -110,6 +113,13 @@ class Formulas:
                 written.operands[step] = (result, *args)
         if written.definition == UNKNOWN:
             written.definition = symbols[vertex.node].in_full()
+
+    def _as_seen(self, symbol: Symbol, numbers: Array) -> Symbol:
+        """A leaf that changed between two uses is shown as it was at first, and later as w + 3."""
+        if symbol.term.kind != "name" or same(symbol.numbers, numbers):
+            return symbol
+        change = self._constant(None, numbers - symbol.numbers, "Δ")
+        return write(add, (symbol, change), {}, numbers)
 
     def operand(self, step: Node, at: int) -> Any:
         """An input that no gradient goes to: its Symbol, or just the number if it needs none."""
@@ -153,12 +163,6 @@ class Formulas:
         if writer.corner:
             self.corners.add(edge)
         return term
-
-
-def _as_seen(symbol: Symbol, numbers: Array) -> Symbol:
-    """A leaf that changed between two uses is shown as it was at first, so only that is named."""
-    is_named = symbol.term.kind == "name"
-    return symbol if not is_named or same(symbol.numbers, numbers) else Symbol(UNKNOWN, numbers)
 
 
 def named(vertex: Vertex) -> Symbol:

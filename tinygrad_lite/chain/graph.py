@@ -29,6 +29,7 @@ class Vertex:
     layer: Layer | None
     steps: list[Node]  # those folded into its edges, in order, and then the Node itself
     sources: list[Vertex]  # where each of its edges starts
+    is_leaf: bool  # so that gradient descent updates it
     uses: int = 0  # how many edges start here
     factors: list[Any] | None = None  # filled by `Graph.factors`
     masks: list[Any] = field(default_factory=list)  # whether each factor's edge is used at all
@@ -84,6 +85,7 @@ class Graph:
                 self.names.layers.get(node),
                 inner,
                 list(dict.fromkeys(sources)) if self.folded else sources,
+                not node.inputs,
             )
             for source in vertices[node].sources:
                 source.uses += 1

@@ -6,6 +6,7 @@ differ where a name is unwieldy (`0.weight` is W₁) or is used twice (h⁽¹⁾
 
 from collections import Counter
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -54,14 +55,16 @@ class Names:
         if self.modules:
             self._find_layer_ends(order)
         self._uses = Counter(self.given[node] for node in order if node in self.given)
-        self._taken = set(self.given.values())
+        inputs = (x.name for node in order for x in node.inputs if x and x.name)  # constants too
+        self.taken = {*self.given.values(), *inputs, *(symbol for symbol, _ in self.arrays)}
         self._counts: Counter[str] = Counter()
         self._layer_numbers: dict[Layer, int] = {}
 
     def _offer(self, value: Value, name: str) -> None:
-        self.given.setdefault(value.node, value.name or name)
-        if value.node in self._in_graph:
-            self.others[name] = value.node
+        with suppress(ValueError):  # locals() may hold a view that a write has made unreadable
+            self.given.setdefault(value.node, value.name or name)
+            if value.node in self._in_graph:
+                self.others[name] = value.node
 
     def _read_mapping(self, given: Mapping[Any, Any]) -> None:
         # A notebook's locals() also holds its history, as _, _3 and so on.
@@ -132,8 +135,8 @@ class Names:
         if layer and not node.name and layer.parameters.get(node) in PARAMETER_LETTERS:
             number = self._layer_numbers.setdefault(layer, len(self._layer_numbers) + 1)
             symbol = PARAMETER_LETTERS[layer.parameters[node]] + str(number).translate(SUBSCRIPT)
-            if symbol not in self._taken:
-                self._taken.add(symbol)
+            if symbol not in self.taken:
+                self.taken.add(symbol)
                 return name, symbol
         return name, printable(name)
 
@@ -145,21 +148,21 @@ class Names:
         if not (isinstance(numbers, Operand) or np.ndim(numbers)):
             return None
         for symbol, known in self.arrays:  # a graph holds copies, so identity would not do
-            if same(known, numbers):
-                return symbol
+            # As an index, [1, 0] is not [True, False].
+            if (known.dtype == bool) == (numbers.dtype == bool) and same(known, numbers):
+                return symbol + "′" * (symbol in self._uses)
         letter = letter or {"b": "M", "i": "i"}.get(numbers.dtype.kind, "C")  # a mask, an index
-        self._taken.update(symbol for symbol, _ in self.arrays)
         symbol = self.fresh(letter.lower() if numbers.ndim < 2 else letter, bare=True)
         self.arrays.append((symbol, numbers))
         return symbol
 
     def fresh(self, letter: str, bare: bool = False) -> str:
         symbol = plain = letter
-        while (symbol == letter and not bare) or symbol in self._taken or plain in self._taken:
+        while (symbol == letter and not bare) or symbol in self.taken or plain in self.taken:
             self._counts[letter] += 1
             plain = f"{letter}{self._counts[letter]}"  # x₁ beside the user's x1 would mislead
             symbol = letter + str(self._counts[letter]).translate(SUBSCRIPT)
-        self._taken.add(symbol)
+        self.taken.add(symbol)
         return symbol
 
 

@@ -239,10 +239,13 @@ def _index(template: tuple[Any, ...]) -> str:
 def _label(op: Primitive, params: dict[str, Any], ndim: int) -> tuple[str, str]:
     """A function's name, and the keywords that a reader needs, such as the axis of a sum."""
     shown, is_row_wise = [], op.masking is along_axis and "keepdims" not in params
-    for key, option in params.items():
-        if key == "axis" and type(option) is tuple and len(option) == 1:
-            option = option[0]
-        parts = option if type(option) is tuple else (option,)
+    if is_row_wise and ndim > 1 and params.get("axis") is None:
+        shown.append(f"axis={params.get('axis', -1)}")  # not the default, for softmax or for prod
+    for key, given in params.items():
+        parts = given if type(given) is tuple else (given,)
+        parts = tuple(part.item() if isinstance(part, np.generic) else part for part in parts)
+        is_one = len(parts) == 1 and (key == "axis" or type(given) is not tuple)
+        option = parts[0] if is_one else parts
         if option is False or any(type(part) not in (int, float, str, bool) for part in parts):
             continue
         is_usual_axis = key == "axis" and is_row_wise and option in (-1, ndim - 1)

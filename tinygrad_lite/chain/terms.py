@@ -115,8 +115,12 @@ def tidied(term: Term) -> Term:
         return _factored(term)
     if term.kind != "product":
         return term
-    scale, factors = term.label, []
-    for factor, repeats in Counter(term.parts).items():
+    scale, factors, counts = term.label, [], Counter(term.parts)
+    for factor in term.parts:
+        pair = Counter([factor, make("over", factor)])
+        if not factor.tensor and pair <= counts:  # a tensor may be what gives the term its shape
+            counts -= pair
+    for factor, repeats in counts.items():
         if factor.kind != "over":
             factors.append(power(factor, number(repeats)))
             continue

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -165,7 +166,10 @@ def _claims(
         raise TypeError("compare_gradients takes a dict from Values to gradients: {w: dw, b: db}")
     named = names.named_parameters() if isinstance(names, Module) else (names or {}).items()
     given = {name: value for name, value in named if isinstance(value, Value)}
-    labels = {value.node: value.name or name for name, value in given.items()}
+    labels = {}
+    for name, held in given.items():
+        with suppress(ValueError):  # locals() may hold a view that a write has made unreadable
+            labels[held.node] = held.name or name
     called: dict[Any, Node | None] = {}
     for node in (node for node in graph if node.name):
         called[node.name] = None if node.name in called else node  # a shared name is no key

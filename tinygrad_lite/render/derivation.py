@@ -49,7 +49,7 @@ def derivation(equations: Equations, bundles: dict[Vertex, Bundle]) -> Iterator[
     for start in starts[len(paths) :]:
         gradient = write.equated(equations.gradient(start))
         yield 1, write.say("{}, by {}", gradient, write.count(bundles[start].count, "path"))
-    if equations.lr and (leaves := [start for start in starts if not start.sources]):
+    if equations.lr and (leaves := [start for start in starts if start.is_leaf]):
         yield 0, write.say("Update, at the learning rate {}", write.given(equations.lr))
         yield from ((1, write.equated(equations.update(leaf))) for leaf in leaves)
     yield from ((0, write.say(note)) for note in graph.notes)

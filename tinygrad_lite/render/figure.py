@@ -205,7 +205,7 @@ class Figure:
             closing = [(total, GRADIENT)] if total else []
             if bundle.rest is not None:
                 closing.insert(0, (equations.remainder(bundle), INK))
-            if equations.lr and not start.sources:
+            if equations.lr and start.is_leaf:
                 closing.append((equations.update(start), INK))
             rows += ["<td></td>" + cell(equated(sides), 3, colour) for sides, colour in closing]
         return rows

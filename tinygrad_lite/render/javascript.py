@@ -113,6 +113,8 @@ class Script:
         lines = zip(*(args[at].flat[line] for at, line in factors), strict=True)
         terms = [self._joined(np.multiply, line, node) for line in lines]
         total = self._joined(node.op.reduces or np.add, terms, node)
+        if node.dtype == bool:  # `any` of one number has joined nothing
+            return self._emit("{0}!=0", total)
         return self._emit(f"{{0}}/{len(terms)}", total) if node.op is mean_op else total
 
     def _scattered(self, node: Variable, args: list[Array], given: list[Array]) -> list[int]:
