@@ -99,9 +99,9 @@ def test_an_element_of_an_array_that_was_filled_and_then_used_whole():
     assert tg.explain((v**2).sum() + v[0], v[0]).total == 2 * 3 + 1
 
 
-def test_an_element_of_a_copy_stands_for_the_originals():
+def test_an_element_of_an_unused_copy_has_no_gradient():
     x = tg.Value([1.0, 2.0])
-    assert tg.explain((x**3).sum(), x.astype(np.float32)[1]).total == 3 * 2**2
+    assert tg.explain((x**3).sum(), x.copy()[1]).total == 0
 
 
 def test_an_unreadable_view_among_the_names_is_passed_over():

@@ -83,3 +83,18 @@ def test_the_output_must_be_one_tracked_number():
         tg.gradients(x.sum().detach(), x)
     with pytest.raises(ValueError, match=r"gradients.*shape \(2,\)"):
         tg.gradients(x * 2, x)
+
+
+@pytest.mark.parametrize(
+    "both",
+    [
+        lambda f, x, u: tg.gradients(f(x, u), [x, u]),
+        lambda f, x, u: tg.grad(f, argnums=(0, 1))(x, u),
+        lambda f, x, u: tg.hvp(lambda p: f(*p), [x, u], [1.0, 0.0]),
+    ],
+)
+@pytest.mark.parametrize("weight", [1, 2])
+def test_one_result_does_not_depend_on_another(both, weight):
+    g, h = both(lambda x, u: (x + (u if weight == 1 else 2 * u)) ** 3, Value(2.0), Value(1.0))
+    assert tg.gradients(g * h * h, g).item() == h.item() ** 2
+    assert g.named("g").name != h.name

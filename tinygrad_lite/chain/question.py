@@ -101,9 +101,9 @@ class Question:
                     "did not read it from that array as it is now. Put `v = v.copy()` after the "
                     "last write, and compute the output from that."
                 )
-            if not node.op.elementwise:  # as a copy is
-                elements = Wiring.of(node).copied.flat[elements]
-            node = node.inputs[0]
+            if node.op.elementwise:
+                break  # a copy is a Value of its own
+            node, elements = node.inputs[0], Wiring.of(node).copied.flat[elements]
         if node is item.node or node not in self.inside:
             return item.node, None
         marks = np.zeros(node.out.shape, bool)

@@ -89,8 +89,7 @@ def hvp(f: Function, x: Any, v: Any, *args: Any) -> Any:
     pullback = Pullback(call, join(call.outputs), call.inputs)
     products = pullback(direction.astype(pullback.output.dtype))  # H is symmetric: v·H = H·v
     pullback.report_nan(*products)
-    nested = pullback.nested or is_tracked(direction)
-    return unflatten(call.in_structure, [hand_over(product, nested) for product in products])
+    return _like_argument(call, products, pullback.nested or is_tracked(direction))
 
 
 def _transform(name: str, f: Function, argnums: Any, finish: Callable[[Call], Any]) -> Function:
@@ -119,7 +118,12 @@ def _transform(name: str, f: Function, argnums: Any, finish: Callable[[Call], An
 def _gradient(call: Call) -> tuple[Any, bool]:
     """The gradient, and whether the call is nested."""
     gradients, nested = _gradients(call, recorded=False)
-    return unflatten(call.in_structure, [hand_over(part, nested) for part in gradients]), nested
+    return _like_argument(call, gradients, nested), nested
+
+
+def _like_argument(call: Call, parts: list[Array], nested: bool) -> Any:
+    """Rules pass one Value on to many Nodes, so `+` gives each part a Node of its own."""
+    return unflatten(call.in_structure, [hand_over(+x if nested else x, nested) for x in parts])
 
 
 def _differentiated(call: Call) -> Call:

@@ -54,9 +54,9 @@ def gradients(output: Value, wrt: Value | Iterable[Value], grad: Any = None) -> 
     total: Array
     for value in wrt:
         total = totals[value.node] if value.node in totals else np.zeros(value.shape, value.dtype)
-        if not is_tracked(total):
-            total = np.where(True, total, value)  # a constant, but still a function of `value`
-        results.append(value_of(total.node))  # rules pass one Value on to many Nodes
+        # Rules pass one Value on to many Nodes, so each result gets a Node of its own. One that is
+        # a constant is still a function of `value`.
+        results.append(+total if is_tracked(total) else np.where(True, total, value))
     if any(holds_nan(unwrapped(result)) for result in results):
         report_nan(order, weights, nodes)
     return results
