@@ -187,3 +187,55 @@ def test_a_copy_of_a_filled_value_is_an_ordinary_one(duplicate):
     assert (type(twin), repr(twin)) == (Value, repr(v))
     twin[1] = 2
     assert (v.tolist(), twin.tolist()) == ([1, 0], [1, 2])
+
+
+@pytest.mark.parametrize("take", [lambda w: w[1:], np.transpose, np.diagonal])
+@pytest.mark.parametrize("was_written", [False, True])
+def test_a_view_refuses_a_gradient_that_an_older_view_of_it_goes_around(take, was_written):
+    v = Value(NUMBERS).copy()
+    if was_written:
+        v[0, 0] = 5
+    w = v[:, :2]
+    part = take(w)
+    v *= 2
+    total = part.sum() + w.sum()
+    total.backward()
+    for ask in (lambda: tg.gradients(total, w), lambda: w.grad):
+        with pytest.raises(ValueError, match=r"v = v\.copy\(\)"):
+            ask()
+
+
+def test_filled_integers_that_become_a_leaf_are_floats():
+    w = tg.array([1, 2])
+    w[0] = 3
+    w.requires_grad = True
+    (w.copy() * w).sum().backward()
+    assert (w.dtype, w.grad.tolist()) == (np.float64, [6, 4])
+
+
+def test_a_filled_view_that_becomes_a_leaf_stays_one():
+    table = tg.zeros((2, 2))
+    table[0] = 3
+    row = table[0]
+    row.requires_grad = True
+    table[1] = 1
+    (Value(2.0) * row).sum().backward()
+    assert row.grad.tolist() == [2, 2]
+
+
+def test_a_function_with_nothing_to_do_copies_a_parameter():
+    weight = nn.Parameter([1.0, 2.0])
+    padded = np.pad(weight, 0, "edge")
+    weight.data += 1
+    assert padded.tolist() == [1, 2]
+
+
+def test_a_scalar_view_at_a_batched_index_does_not_go_stale():
+    def f(x, at):
+        v = x.copy()
+        element = v[at, ...]
+        v *= 2
+        return element
+
+    with pytest.raises(ValueError, match="may share memory"):
+        tg.vmap(f)(NUMBERS, np.array([0, 1]))

@@ -1,5 +1,9 @@
 """With tables or units among its operands, a function gives what it gives on floats, or refuses."""
 
+import sys
+import warnings
+from concurrent.futures import ThreadPoolExecutor
+
 import astropy.units
 import numpy as np
 import pandas as pd
@@ -27,6 +31,7 @@ ALIKE = {
     "an array": lambda p: np.sum((p * s - np.arange(4)) ** 2),
     "ddof": lambda p: (p * s).std(ddof=0),
     "where": lambda p: np.sum(np.where(s > 2, p * s, p**2)),
+    "keywords": lambda p: np.average(a=p * s, weights=s) + np.sum(a=p * s),
     "abs": lambda p: (p * df.a - 3).abs().sum(),
     "a sum of many rows": lambda p: (p * long**2).mean() + (p * long).std(ddof=0),
     "labels that are positions": lambda p: sum((p * s.sort_index())[i] ** 2 for i in range(4)),
@@ -50,6 +55,9 @@ UNLIKE = {
     "a negative label": lambda p: (p * long)[-1],
     "var": lambda p: np.sin(p * s).var(),
     "a frame's mean": lambda p: np.sum((p * df).mean() ** 2),
+    "NaN by keyword": lambda p: np.sum(a=p * gappy),
+    "a label after a keyword": lambda p: np.cumsum(a=p * s)[0],
+    "a bound by keyword": lambda p: np.clip(p * np.ones(4), a_min=s, a_max=9).std(),
     "a label": lambda p: (p * s)[0],
     "NaN": lambda p: (p * gappy).sum(),
     "a frame and a column": lambda p: (p * df.iloc[:2] + df["a"].iloc[:2]).sum().sum(),
@@ -117,3 +125,14 @@ def test_fit_refuses_validation_columns_in_another_order():
     arguments = model, tg.nn.MSELoss(), tg.optim.SGD(model.parameters(), lr=0.01), (df, y)
     with pytest.raises(ValueError, match="columns"):
         tg.fit(*arguments, validation=(df[["b", "a"]], y), epochs=1)
+
+
+def test_threads_that_compute_on_tables_leave_the_warnings_on():
+    filters, interval = list(warnings.filters), sys.getswitchinterval()
+    sys.setswitchinterval(1e-6)
+    try:
+        with ThreadPoolExecutor(4) as pool:
+            assert set(pool.map(tg.grad(lambda p: (p * s).sum()), range(300))) == {13}
+    finally:
+        sys.setswitchinterval(interval)
+    assert warnings.filters == filters

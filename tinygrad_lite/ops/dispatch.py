@@ -31,8 +31,8 @@ def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
         if "out" in kwargs:
             why += " (for `array += v`, start from tg.zeros, or write `array = array + v`)"
         return call_numpy(function, args, kwargs, why)
-    start = next_serial()
-    if not FAMILIAR.issuperset(map(type, args)) and any(map(is_foreign, map(type, args))):
+    start, given = next_serial(), (*args, *kwargs.values()) if kwargs else args
+    if not FAMILIAR.issuperset(map(type, given)) and any(map(is_foreign, map(type, given))):
         result = call_on_tables(function, args, kwargs)
     elif ours := IMPLEMENTATIONS.get(function) or IMPLEMENTATIONS.get(qualified_name(function)):
         try:
@@ -53,7 +53,7 @@ def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
 
 def _on_its_own(result: Any, start: int) -> Any:
     """Our `np.tile` ends in a reshape, and `np.take` in an index. NumPy's give new arrays."""
-    if type(result) not in (Value, Written):
+    if not isinstance(result, Value):
         return result
     if type(result) is Written or result.node.serial < start:  # it is one of the arguments
         return result.astype(result.dtype)
@@ -73,7 +73,10 @@ def _mismatched(function: Any, ours: Any, args: Any, kwargs: Any) -> Any:
 
 def _without_defaults(function: Any, kwargs: dict[str, Any]) -> set[str]:
     """The keywords that ask for something. NumPy's own wrappers spell out `casting="same_kind"`."""
-    known = inspect.signature(function).parameters if hasattr(function, "__wrapped__") else {}
+    try:
+        known = inspect.signature(function).parameters
+    except ValueError:  # before NumPy 2.4, those that are written in C have no signature
+        return set(kwargs)
     usual = {key: (type(p.default), p.default) for key, p in known.items()}
     return {key for key, item in kwargs.items() if (type(item), item) != usual.get(key)}
 

@@ -74,8 +74,8 @@ def index(x: Array, key: Any) -> Any:
             return view(getitem, x, template=template)
     elif are_traced(arrays):
         result = getitem(x, *arrays, template=template)
-        by_integers = not any(array.shape for array in arrays)
-        return maybe_view(result, place_of(x)) if by_integers and result.shape else result
+        is_view = not any(array.shape for array in arrays) and (result.shape or ... in template)
+        return maybe_view(result, place_of(x)) if is_view else result
     if type(x) is Written:
         return part_of(getitem, x, *arrays, template=template)
     return getitem(x, *arrays, template=template)

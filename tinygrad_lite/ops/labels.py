@@ -7,6 +7,7 @@ once in plain NumPy, and goes ahead only if the two agree.
 
 import contextlib
 import operator
+import threading
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -22,6 +23,7 @@ from tinygrad_lite.ops.unsupported import qualified_name
 from tinygrad_lite.trees import flatten, unflatten
 
 REMEDY = "Take the numbers out of the table first, with .to_numpy()."
+_silencing = threading.RLock()  # threads that overlap would leave all warnings off for good
 
 
 class Labelled(Value):
@@ -127,8 +129,8 @@ def _elementwise(name: str, function: Callable[..., Any], args: tuple[Any, ...])
             continue
         tables = table, other
         numbers = [_made_up(one.shape, at) for at, one in enumerate(tables)]
-        table = _tried(np.subtract, list(map(_with_labels, tables, numbers)), {})
-        if not _same(table, _tried(np.subtract, numbers, {})):
+        table = _tried(np.subtract, *map(_with_labels, tables, numbers))
+        if not _same(table, _tried(np.subtract, *numbers)):
             raise ValueError(
                 f"{name}: two tables have other labels, or the same row labels in different "
                 "orders, and here elements are paired by position. Align them, as with "
@@ -141,7 +143,11 @@ def _elementwise(name: str, function: Callable[..., Any], args: tuple[Any, ...])
 
 
 def _checked(name: str, function: Callable[..., Any], args: tuple[Any, ...], kwargs: Any) -> Any:
+    count, args = len(args), (*args, *kwargs.values())  # a table may come by keyword
     plain = _plain(args, name)
+
+    def run(*given: Any) -> Any:
+        return function(*given[:count], **dict(zip(kwargs, given[count:], strict=True)))
 
     def trial(with_gap: bool) -> tuple[Any, bool]:
         ours, theirs = list(plain), list(args)
@@ -150,10 +156,10 @@ def _checked(name: str, function: Callable[..., Any], args: tuple[Any, ...], kwa
                 ours[at] = theirs[at] = _sample(plain[at], at, with_gap)
                 if table_of(arg) is not None:
                     theirs[at] = _with_labels(table_of(arg), ours[at])
-        expected = _tried(function, theirs, kwargs)
+        expected = _tried(run, *theirs)
         # Where the table has no such method, plain floats give no number to disagree with.
         is_moot = isinstance(expected, Exception) and not isinstance(expected, KeyError)
-        return expected, is_moot or _same(expected, _tried(function, ours, kwargs))
+        return expected, is_moot or _same(expected, _tried(run, *ours))
 
     expected, agrees = trial(with_gap=False)
     if not agrees:
@@ -162,7 +168,7 @@ def _checked(name: str, function: Callable[..., Any], args: tuple[Any, ...], kwa
     gappy = [x for x in floats if not current().concrete or holds_nan(unwrapped(x))]
     for x in gappy if gappy and not trial(with_gap=True)[1] else ():
         require(x == x, complaint=lambda: f"{name} of a table skips NaN. Drop or fill those rows.")
-    results, structure = flatten(function(*plain, **kwargs))
+    results, structure = flatten(run(*plain))
     sources = flatten(expected)[0]  # an exception among them has no labels to give
     return unflatten(structure, map(labelled_like, sources + [None] * len(results), results))
 
@@ -187,10 +193,10 @@ def _with_labels(table: Any, numbers: Array) -> Any:
     return type(table)(numbers, *table.axes) if hasattr(table, "axes") else numbers
 
 
-def _tried(function: Callable[..., Any], args: list[Any], kwargs: dict[str, Any]) -> Any:
+def _tried(function: Callable[..., Any], *args: Any) -> Any:
     try:
-        with warnings.catch_warnings(action="ignore"):
-            return function(*args, **kwargs)
+        with _silencing, warnings.catch_warnings(action="ignore"):
+            return function(*args)
     except Exception as error:
         return error
 

@@ -111,7 +111,13 @@ class Place:
         self.memory, self.cells, self.step = memory, cells, step
         self.is_whole = cells is memory.cells
         self.node: Node | None = None
-        self.as_of = self.bypassed_at = -1  # the latest write when it had its Node, or was indexed
+        self.as_of = -1  # the latest write when it had its Node
+        self.is_bypassed = False  # whether a part of it goes, or after a write would go, around it
+
+    def part(self, cells: Array, step: Step | None = None) -> Place:
+        """The place of a view of this one."""
+        self.is_bypassed = True
+        return Place(self.memory, cells, step)
 
     def give_to(self, value: Value) -> Value:
         """Make this the place of a Value whose Node is up to date."""
@@ -140,7 +146,7 @@ class Place:
                     return contextvars.Context().run(self.latest)  # which has no interpreters
                 with Recording(True):
                     node = self._read()
-                if self.bypassed_at == memory.written and not self.is_whole:
+                if self.is_bypassed and node.tracked and not self.is_whole:
                     BYPASSED.add(node)
                 node.name = self.node.name if self.node else None
                 self.node, self.as_of = node, memory.written
@@ -177,6 +183,18 @@ class Written(Value):
     @property
     def dtype(self) -> np.dtype[Any]:
         return self.__sharing__.memory.dtype
+
+    @property
+    def requires_grad(self) -> bool:
+        return self.node.tracked
+
+    @requires_grad.setter
+    def requires_grad(self, tracked: bool) -> None:
+        value_of(node := self.node).requires_grad = tracked
+        if tracked:  # a leaf keeps its Node for life, and has that Node's dtype
+            leaf: Any = self
+            leaf.__class__ = Value
+            leaf.node = node
 
     @property
     def grad(self) -> Any:
@@ -238,7 +256,7 @@ def exact_view(result: Array, of: Array, pick: Callable[[Array], Array]) -> Any:
     place = place_of(of)
     if place is None or (place.memory.is_tracked and not current().recording):
         return maybe_view(result, place)
-    return Place(place.memory, pick(place.cells)).give_to(result)
+    return place.part(pick(place.cells)).give_to(result)
 
 
 def maybe_view(result: Value, place: Place | None) -> Value:
@@ -265,9 +283,9 @@ def view(op: Primitive, x: Array, shares: Shares | None = None, **params: Any) -
         return maybe_view(part_of(op, x, **params), place)
     if type(x) is not Written or not _is_in_pieces(place):
         result = op(x, **params)  # first, since its error has the remedy
-        return Place(place.memory, op.forward(place.cells, **params), step).give_to(result)
+        return place.part(op.forward(place.cells, **params), step).give_to(result)
     result = object.__new__(Written)  # with no Node yet: `A[i][j] = u` should not cost a row
-    result.__sharing__ = Place(place.memory, _cells_of(place, op, params), step)
+    result.__sharing__ = place.part(_cells_of(place, op, params), step)
     return result
 
 
@@ -288,8 +306,7 @@ def _is_in_pieces(place: Place) -> bool:
 
 
 def _cells_of(place: Place, op: Primitive, params: dict[str, Any], *arrays: Array) -> Array:
-    if place.memory.is_tracked:
-        place.bypassed_at = place.memory.written
+    place.is_bypassed = True
     try:
         return op.forward(place.cells, *arrays, **params)
     except (IndexError, ValueError):  # the primitive's own message has the dtype and the remedy
