@@ -85,6 +85,12 @@ class Program:
         """The same function, but returning the list of every step's result."""
         return self._compiled(f"[{', '.join(f't{at}' for at in range(len(self.lines)))}]")
 
+    @property
+    def has_zero_length(self):
+        """The `std` of one number is smooth, but the manual lets its second derivative be NaN."""
+        pairs = zip(self.lines, self.expected_steps, strict=True)
+        return any(re.search(r"(abs|hypot|norm|std)\(", line) and not x.all() for line, x in pairs)
+
     def __repr__(self):
         return "\n".join([self.source(), *(f"x{at} = {x!r}" for at, x in enumerate(self.inputs))])
 
@@ -276,4 +282,6 @@ def check_derivatives(program):
     check("the slope", program.slope, *along_direction(grads))
     slope, size = along_direction(tg.gradients(out, leaves))
     check("the tracked slope", program.slope, slope, size)
-    check("the curvature", program.curvature, *along_direction(tg.gradients(slope, leaves)))
+    curvature, size = along_direction(tg.gradients(slope, leaves))
+    if not (np.isnan(curvature) and program.has_zero_length):
+        check("the curvature", program.curvature, curvature, size)

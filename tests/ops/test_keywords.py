@@ -33,7 +33,7 @@ CHOICES = {
     **dict.fromkeys(["keepdims", "copy", "subok", "endpoint", "retstep", "sparse"], FLAG),
     **dict.fromkeys(["equal_nan", "stable", "upper", "full_matrices", "compute_uv"], FLAG),
     **dict.fromkeys(["hermitian", "returned", "overwrite_input", "optimize"], FLAG),
-    **dict.fromkeys(["rowvar", "bias", "increasing"], FLAG),
+    **dict.fromkeys(["rowvar", "bias", "increasing", "descending"], FLAG),
     **dict.fromkeys(["kth", "N", "edge_order"], (1, 2)),
     **dict.fromkeys(["fweights", "aweights"], (None, [1, 2, 4])),
     "rcond": [None, -1, 0.5],
@@ -46,11 +46,12 @@ CHOICES = {
     **dict.fromkeys(["ddof", "correction", "num", "indices_or_sections"], (1, 3)),
     **dict.fromkeys(["reps", "repeats", "pad_width"], (2, (1, 2))),
     **dict.fromkeys(["indices", "obj"], ([1, 0, 1], [-4, 7], np.array([[1, 0, 0]]))),
+    **dict.fromkeys(["shape", "newshape"], (-1, (3, 3), (2, 3, 3), (9, 3))),
+    **dict.fromkeys(["method", "interpolation"], ("linear", "nearest")),
     "axis": AXES,
     "axes": [1, 0, (1, 0), (2, 0, 1), ([0], [1])],
     "dtype": [np.float32, np.float64, np.int64, np.int8, bool],
     "order": ["C", "F", "A", "K"],
-    "shape": [-1, (3, 3), (2, 3, 3), (9, 3)],
     "where": [True, False, np.array([True, False, True])],
     "mode": ["valid", "same", "full", "wrap", "clip", "raise", "constant", "edge", "reflect"],
     "ord": [None, 0, 1, -1, 2, -2, 3, 0.5, np.inf, -np.inf, "fro", "nuc"],
@@ -59,7 +60,6 @@ CHOICES = {
     "side": ["left", "right"],
     "indexing": ["xy", "ij"],
     "casting": ["unsafe", "no"],
-    "method": ["linear", "nearest"],
     "q": [0.3, [0, 0.6, 1]],
     "weights": [[1.0, 2.0, 0.5], abs(SQUARE)],
     "xp": [[-1.0, 0.0, 2.0]],
@@ -82,6 +82,8 @@ HIDDEN = {
     "reduce": {key: CHOICES[key] for key in ("axis", "dtype", "keepdims", "initial", "where")},
     "accumulate": {key: CHOICES[key] for key in ("axis", "dtype")},
 }
+# An older NumPy has no signature for these, or treats a single row or a NaN in another way.
+CHANGED = {np.dot, np.inner, np.vdot, np.concatenate, np.cov, np.corrcoef, np.linalg.qr}
 # These are tested elsewhere.
 UNLIKE = {np.einsum, np.empty_like, np.copyto, np.fill_diagonal, np.result_type, np.where}
 FUNCTIONS = [
@@ -146,6 +148,8 @@ def agree(ours, theirs, x):
 
 def differences(function, numpy_function, called=None):
     """The calls that give another result than NumPy's, and the keywords that were accepted."""
+    if function in CHANGED and np.lib.NumpyVersion(np.__version__) < "2.4.0":
+        pytest.skip("NumPy has changed it since")
     different, accepted = [], set()
     for x in ARRAYS:
         is_quantile = function in (np.quantile, np.percentile)

@@ -40,6 +40,14 @@ def test_no_program_rounds_a_number_that_is_exactly_halfway():
     check_derivatives(random_program(68409))  # its first draw rounds a sum that comes to −0.75
 
 
+@pytest.mark.filterwarnings("ignore:the backward pass through undefined_slope")
+@pytest.mark.parametrize("seed", [576, 712])
+def test_a_length_of_zero_may_have_a_curvature_of_nan(seed):
+    program = random_program(seed)
+    assert program.has_zero_length and not random_program(0, 1, "np.std($3)").has_zero_length
+    check_derivatives(program)
+
+
 def test_a_seed_always_gives_the_same_program():
     assert repr(random_program(5)) == repr(random_program(5)) != repr(random_program(6))
 
