@@ -119,3 +119,8 @@ def through(grad, *_, **static):
 def test_a_mistake_in_a_declaration_is_named(mistake, words):
     with pytest.raises(TypeError, match=words):
         mistake(Value(1.0))
+
+
+def test_a_keyword_may_be_called_op():
+    scale = tg.primitive(lambda x, op: x * op, lambda grad, out, x, op: grad * op)
+    assert_array_equal(tg.vmap(tg.grad(lambda x: scale(x, op=2)))(np.ones(2)), [2, 2])

@@ -151,3 +151,31 @@ def test_integer_results_are_untracked(function):
     result = function(Value([1.5, 3]))
     assert result.dtype.kind == "i" and not result.requires_grad
     close(np.asarray(result), function(np.array([1.5, 3])))
+
+
+@pytest.mark.parametrize("dtype", [bool, np.uint8])
+def test_einsum_counts_in_the_dtype_of_all_its_operands(dtype):
+    marks, v = np.full((2, 300), 1, dtype), Value(np.ones((2, 5)))
+    total = np.einsum("ij,jk,kl->il", marks, marks.T, v)
+    total.sum().backward()
+    assert (total.tolist(), v.grad.tolist()) == ([[600] * 5] * 2,) * 2
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda a: np.average(a, weights=a),
+        lambda a: np.linspace(a[0], a[1], 3),
+        lambda a: np.einsum("i->", a > 0),
+        lambda a: np.sum(np.arange(2.0) + 1, where=a > 150),
+    ],
+)
+def test_a_constant_of_bytes_gives_numpys_result(function):
+    numbers = np.array([200, 100], np.uint8)
+    found = np.asarray(function(Value(numbers, requires_grad=False)))
+    np.testing.assert_array_equal(found, function(numbers), strict=True)
+
+
+@np.errstate(invalid="ignore")
+def test_the_spread_of_no_numbers_is_nan():
+    assert np.isnan(np.nanstd(Value(np.zeros((2, 0))), axis=1).numpy()).tolist() == [True, True]

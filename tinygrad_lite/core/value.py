@@ -257,7 +257,7 @@ class Value(Operand):
         return f"{opening}{', '.join(parts)})"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Copies and pickles keep the numbers, name and gradient, but no history."""
+        """Copies and pickles keep the numbers, the name and a leaf's gradient, but no history."""
         fields = {"name": self.name, "_tracked": self.node.tracked}
         fields |= {"frozen": is_trainable(self), "severed": bool(self.node.inputs)}
         numbers, grad = self.numpy()[()], private_copy(self.node.grad)

@@ -88,7 +88,9 @@ def _linspace(
     start: Array, stop: Array, num: int = 50, endpoint: bool = True, retstep: bool = False,
     dtype: Any = None, axis: int = 0,
 ) -> Any:  # fmt: skip
-    span = as_float(np.subtract(stop, start), "linspace")
+    # Short integers would wrap around. Python's numbers stay as they are, to keep float32 float32.
+    a, b = (x if x.__class__ in (int, float) else as_float(x, "linspace") for x in (start, stop))
+    span = as_float(np.subtract(b, a), "linspace")
     fractions, step = np.linspace(0, 1, num, endpoint, retstep=True)
     fractions = fractions.reshape((num,) + (1,) * span.ndim).astype(span.dtype)
     points = np.moveaxis(np.where(fractions == 1, stop, start + fractions * span), 0, axis)

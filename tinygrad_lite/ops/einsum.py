@@ -10,6 +10,7 @@ import numpy as np
 
 from tinygrad_lite.core import Array, as_operand, implements
 from tinygrad_lite.ops.products import matmul
+from tinygrad_lite.ops.reductions import in_dtype
 from tinygrad_lite.ops.shapes import reshaped, transposed
 
 # Axes are labelled with numbers: a letter's code, or −1, −2, ... for those that `...` stands for.
@@ -62,7 +63,8 @@ def _parse(operands: tuple[Any, ...]) -> tuple[list[Term], Labels]:
         arrays, explicit = operands[:-1:2], len(operands) % 2 == 1
         lists = [*operands[1::2], *operands[-1:] * explicit]
     arrays = tuple(as_operand(array, "einsum") for array in arrays)
-    pairs = zip(arrays, lists, strict=False)
+    dtype = np.result_type(*arrays)  # by themselves, two masks would not count, and bytes overflow
+    pairs = zip([in_dtype(array, dtype) for array in arrays], lists, strict=False)
     terms = [(array, _spelled_out(given, array.ndim - len(given) + 1)) for array, given in pairs]
 
     uses = Counter(label for _, labels in terms for label in labels)
@@ -108,7 +110,8 @@ def _unstretched(array: Array, labels: Labels, sizes: dict[int, int]) -> Term:
 
 def _summed(array: Array, labels: Labels, needed: set[int]) -> Term:
     axes = tuple(at for at, label in enumerate(labels) if label not in needed)
-    return array.sum(axes) if axes else array, [label for label in labels if label in needed]
+    total = in_dtype(array.sum(axes), array.dtype) if axes else array
+    return total, [label for label in labels if label in needed]
 
 
 def _contracted(left: Term, right: Term, needed: set[int], sizes: dict[int, int]) -> Term:

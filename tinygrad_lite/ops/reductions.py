@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from tinygrad_lite.core import Array, Axis, Rule, as_operand, implements
+from tinygrad_lite.core import Array, Axis, Rule, as_operand, hooks, implements
 from tinygrad_lite.ops.masking import routed, weighted
 from tinygrad_lite.ops.registry import declare
 from tinygrad_lite.ops.rows import by_columns, summed
@@ -68,7 +68,7 @@ def in_dtype(result: Array, dtype: Any) -> Array:
 
 def from_first_axis(function: Callable[..., Array]) -> Callable[..., Array]:
     """`np.add.reduce` and its kin are `np.sum` and its kin, but for the default axis."""
-    return lambda array, axis=0, **options: function(array, axis, **options)
+    return lambda array, axis=0, **options: hooks.call(function, array, axis, **options)
 
 
 def _reducer(ufunc: np.ufunc, longest: int) -> Callable[..., Array]:

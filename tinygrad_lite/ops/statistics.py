@@ -55,6 +55,8 @@ def _nanvar(a: Array, axis: Axis, ddof: float, keepdims: bool) -> Array:
 
 
 def _nanstd(a: Array, axis: Axis, ddof: float, keepdims: bool) -> Array:
+    if not a.size:  # the norm of no numbers is 0, but their spread is NaN
+        return _nanvar(a, axis, ddof, keepdims)
     deviations, freedom = _nan_deviations(a, axis, ddof)
     return euclidean(deviations / np.sqrt(freedom), axis=axis, keepdims=keepdims)
 
@@ -77,7 +79,7 @@ def _average(
     a: Array, axis: Axis = None, weights: Array = None, returned: bool = False,
     *, keepdims: bool = False,
 ) -> Any:  # fmt: skip
-    a = as_operand(a, "average")
+    a = as_float(a, "average")
     weights = np.ones_like(a) if weights is None else as_operand(weights, "average")
     if weights.shape != a.shape:
         axes = reduced_axes(a, axis)

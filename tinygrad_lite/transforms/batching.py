@@ -35,7 +35,7 @@ class Batch:
     tracer: Any
     run: Callable[[Primitive, tuple[Array, ...], dict[str, Any]], Any]
 
-    def __call__(self, op: Primitive, *args: Array, **params: Any) -> Any:
+    def __call__(self, op: Primitive, /, *args: Array, **params: Any) -> Any:
         out = self.run(op, args, params)
         return out[0] if type(out) is tuple and op.outputs == 1 else out  # without its residuals
 
