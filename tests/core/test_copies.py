@@ -57,3 +57,9 @@ def test_numbers_taken_out_in_another_thread_are_refused():
 
     with pytest.raises(TypeError, match="takes numbers out"):
         tg.grad(square)(2.0)
+
+
+def test_a_copy_of_a_computed_value_shows_its_gradient():
+    hidden = Value([1.0, 2.0]) * 2
+    (hidden**2).sum().backward()
+    assert copy.deepcopy(hidden).grad.tolist() == [4, 8]

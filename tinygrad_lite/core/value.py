@@ -257,7 +257,7 @@ class Value(Operand):
         return f"{opening}{', '.join(parts)})"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Copies and pickles keep the numbers, the name and a leaf's gradient, but no history."""
+        """Copies and pickles keep the numbers, name and gradient, but no history."""
         fields = {"name": self.name, "_tracked": self.node.tracked}
         fields |= {"frozen": is_trainable(self), "severed": bool(self.node.inputs)}
         numbers, grad = self.numpy()[()], private_copy(self.node.grad)
@@ -267,7 +267,8 @@ class Value(Operand):
         attributes, fields = state
         self.node.tracked, self._frozen = fields["_tracked"], fields.get("frozen", False)
         if fields.get("severed"):  # as a constant, it would drop its part of a gradient in silence
-            self.node = hooks.severed(self).node
+            grad, self.node = self.node.grad, hooks.severed(self).node
+            self.node.grad = grad
         self.node.name = fields["name"]
         if attributes:
             vars(self).update(attributes)
