@@ -569,6 +569,11 @@ def test_python_side_effects_are_refused_with_the_remedy(effect):
         tg.jit(PYTHON_EFFECTS[effect]())(np.ones(2))
 
 
+def test_a_layer_built_inside_is_refused_as_that():
+    with pytest.raises(tg.JitError, match="builds a layer"):
+        tg.jit(lambda x: nn.Linear(2, 1)(x))(np.ones(2))
+
+
 def test_a_refused_function_leaves_python_state_as_it_was():
     class Recurrent(nn.Module):
         def __init__(self):

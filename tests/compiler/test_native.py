@@ -3,6 +3,8 @@
 import ctypes
 import functools
 import math
+import time
+from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
 import numpy as np
@@ -15,6 +17,7 @@ from tests.compiler.test_programs import check_compiles, check_follows_state
 from tests.programs import random_program
 from tinygrad_lite import nn
 from tinygrad_lite.compiler.numba_backend import memory, scalars, toolchain
+from tinygrad_lite.compiler.numpy_backend import NumpyBackend
 from tinygrad_lite.ops.indexing import ARRAY, scatter
 
 native = functools.partial(tg.jit, backend="numba")
@@ -244,6 +247,30 @@ def test_windows_with_ties_and_special_pixels(layer, pixels, without_llvm):
     x = np.random.default_rng(0).choice(pixels, (2, 2, 5, 6)).astype(float)
     with np.errstate(all="ignore"):
         assert_same(native(function)(x), function(x))
+
+
+def test_padded_pooling_is_one_native_call(without_llvm):
+    compiled = native(with_gradients(nn.MaxPool2d(3, 2, 1)))
+    compiled(np.ones((2, 2, 5, 6)))
+    assert compiled.source.count("native(") == 1
+
+
+def test_threads_hand_their_calls_to_numpy_at_the_same_time(monkeypatch):
+    def function(x, divisor):
+        for _ in range(10):
+            x = np.sin(x) + x[::-1]
+        return x * (1 / divisor > 0)
+
+    def slowly(backend, node, statement=NumpyBackend.statement):
+        time.sleep(0.001)
+        return statement(backend, node)
+
+    compiled, x = native(function), np.arange(3.0)
+    compiled(x, 1.0)
+    monkeypatch.setattr(NumpyBackend, "statement", slowly)
+    with ThreadPoolExecutor(4) as pool:
+        found = list(pool.map(compiled, [x] * 4, [1e-320] * 4))
+    assert_same(found, [function(x, 1e-320)] * 4)
 
 
 def test_weights_are_not_overwritten_where_references_are_not_counted(monkeypatch):

@@ -196,3 +196,17 @@ def test_a_training_step_is_one_native_call():
     step = tg.jit(trainer().step, backend="numba")
     step(*batch(0))
     assert step.source.count("native(") == 1
+
+
+def test_a_python_number_is_rearranged_as_numpy_would(jit):
+    def function(x, rate):
+        return (
+            np.ravel(rate),
+            np.expand_dims(rate, 0),
+            np.append(x, rate > 0),
+            np.transpose(rate) * x,
+        )
+
+    compiled, x = jit(function), np.ones(2, "f")
+    for rate in (2.0, -3.0):
+        assert_same(compiled(x, rate), function(x, rate))

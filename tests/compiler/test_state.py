@@ -190,15 +190,47 @@ def test_dropout_draws_a_fresh_mask_each_call_from_the_seed(jit):
     assert len({np.asarray(mask).tobytes() for mask in masks}) == 5
 
 
-def test_a_call_that_raises_draws_what_an_eager_one_does(jit):
+@pytest.mark.parametrize("good_calls", [0, 1])
+def test_a_call_that_raises_draws_what_an_eager_one_does(jit, good_calls):
     def losses(wrap):
         step, (x, y) = wrap(trainer(nn.Dropout(0.5)).step), batch(0)
-        found = step(x, y)
+        found = [step(x, y) for _ in range(good_calls)]
         with pytest.raises(ValueError, match="labels must be"):
             step(x, y + 7)
         return [found, step(x, y)]
 
     assert_same(losses(jit), losses(lambda step: step))
+
+
+def test_a_call_does_not_fail_on_a_mask_that_only_its_trace_drew(jit):
+    layer = nn.Dropout(0.02)
+    inverse = jit(lambda x: np.linalg.inv(np.diag(layer(x))))
+    assert np.random.default_rng(0).random(4).min() < 0.02  # the trace's draw
+    tg.seed(1)
+    assert_same(np.asarray(inverse(np.ones(4))), 0.98 * np.eye(4))
+
+
+@pytest.mark.parametrize("new", [np.ones(3), nn.Buffer(np.ones(3))])
+def test_setting_data_again_overrides_a_write_between_calls(jit, new):
+    state = nn.Buffer(np.zeros(3))
+
+    @jit
+    def reset():
+        state.data = new
+
+    reset()
+    held = state.data
+    held[0] = 7
+    reset()
+    assert state.tolist() == [1, 1, 1]
+    held[1] = 7
+    assert state.tolist() == [1, 1, 1]
+
+
+def test_a_write_to_a_result_of_no_axes_reaches_no_later_call(jit):
+    start = jit(lambda: np.zeros(()))
+    start()[...] = 7
+    assert start() == 0
 
 
 def test_dropout_of_everything_gives_zeros(jit):

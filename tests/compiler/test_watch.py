@@ -67,7 +67,7 @@ def test_a_file_that_numpy_reads_is_refused(tmp_path):
 def test_an_open_archive_is_refused_and_its_arrays_compile(tmp_path):
     np.savez(tmp_path / "data.npz", rate=2.0)
     with np.load(tmp_path / "data.npz") as archive:
-        with pytest.raises(tg.JitError, match=r"NpzFile.* outside"):
+        with pytest.raises(tg.JitError, match=r"NpzFile.* outside.*dict\(archive\)"):
             tg.jit(lambda x: x * archive["rate"])(1.0)
         arrays = dict(archive)
     assert tg.jit(lambda x: x * arrays["rate"])(1.0) == 2

@@ -155,6 +155,9 @@ class Frame:
                 calls.append(f"{(name := self.names.fresh('final'))} = {new}")
                 new = name
             stores.append(f"{self.owner(item)}.{attribute} = {new}")
+            if attribute == "out" and node and node.shape:
+                # `new` may be the very array that `.data` once lent a copy of.
+                stores.append(f"{self.owner(item)}.loan = None")
         for leaf, tracked in self.program.retracked.items():
             stores.append(f"{self.owner(leaf)}.tracked = {tracked}")
         return calls + stores + self.guards.assignments
@@ -180,7 +183,7 @@ class Frame:
     def result(self, variable: str, result: Result) -> list[str]:
         if result.node is None:
             return [f"{variable} = {self.owner(result.static)}"]
-        numbers = self.output(result.node) + ".copy()" * bool(result.node.shape)
+        numbers = self.output(result.node) + ".copy()" * (result.node.kind is np.ndarray)
         if result.kind is None:
             return [f"{variable} = {numbers}"]
         provide, history = self.names.provide, self.bind(result.op)

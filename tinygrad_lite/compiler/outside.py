@@ -57,7 +57,9 @@ def _module(builtin: Any) -> str:
 
 
 def unrepeatable(what: str) -> JitError:
+    remedy = "Do it outside, and pass the result as an argument."
+    if "NpzFile" in what:
+        remedy = "Read the arrays outside, with `arrays = dict(archive)`."
     return JitError(
-        f"jit: the function uses {what}, and a replay would not do that again. Do it outside, and "
-        "pass the result as an argument."
+        f"jit: the function uses {what}, and a replay would not do that again. {remedy}"
     )

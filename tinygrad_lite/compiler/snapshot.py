@@ -16,6 +16,7 @@ import numpy as np
 from tinygrad_lite.compiler.program import JitError, Program, fingerprint
 from tinygrad_lite.compiler.source import Namespace
 from tinygrad_lite.core import Value
+from tinygrad_lite.ops.random import generator
 
 MAX_CONDITIONS = 200_000
 MAX_ARRAY_BYTES = 64 * 2**20
@@ -72,11 +73,17 @@ class Snapshot:
     def refuse_changes(self) -> None:
         """Call after running the function: a replay would not repeat a change that it made."""
         for item, state, path in self.watched:
-            if _pickled(item) != state:
+            if _pickled(item) == state:
+                continue
+            if item is generator():  # dropout's draws are traced, and leave it alone
                 raise JitError(
-                    f"jit: the function draws from `{path}`, and would replay the same draw for "
-                    "ever. Draw outside it, and pass the result as an argument."
+                    "jit: the function builds a layer, sets initial weights or shuffles data, and "
+                    "would replay the same random draw for ever. Do that outside it."
                 )
+            raise JitError(
+                f"jit: the function draws from `{path}`, and would replay the same draw for "
+                "ever. Draw outside it, and pass the result as an argument."
+            )
         for condition in self.broken():
             raise changed(self.conditions[condition])
 

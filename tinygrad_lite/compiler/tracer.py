@@ -22,6 +22,7 @@ from tinygrad_lite.core.value import value_of
 from tinygrad_lite.ops.indexing import getitem
 from tinygrad_lite.ops.logic import require
 from tinygrad_lite.ops.random import uniform
+from tinygrad_lite.ops.shapes import reshape, transpose
 from tinygrad_lite.ops.views import Scope, Written
 from tinygrad_lite.ops.windows import fold
 from tinygrad_lite.trees import flatten, unflatten
@@ -105,6 +106,8 @@ class Tracer(Scope):
             raise
 
     def instruction(self, op: Primitive, args: tuple[Any, ...], params: dict[str, Any]) -> Any:
+        if op in (reshape, transpose) and args[0].node.weak:  # Python's numbers have neither
+            args = (args[0].astype(args[0].dtype),)
         samples = [arg.sample if type(arg) is StandIn else arg for arg in args]
         if op.outputs > 1:  # an instruction has one result, so they travel end to end
             parts = op.forward(*samples, **params)
@@ -274,12 +277,15 @@ def trace(
             returned, program.structure = flatten(function(*args, **kwargs))
             for leaf in returned:
                 is_tracked(leaf)  # an array that was filled gets its Node only when asked
+    except Exception as error:
+        if not tracer.failed or isinstance(error, JitError):
+            raise
     finally:
         tracer.finish()
-    if tracer.must_repeat:
-        return trace(function, leaves, structure, pinned, watch, may_assume)
     if tracer.failed:
         raise Caught
+    if tracer.must_repeat:
+        return trace(function, leaves, structure, pinned, watch, may_assume)
     leaves_after, structure_after = flatten(call)
     if structure_after != structure or list(map(id, leaves_after)) != list(map(id, stand_ins)):
         raise tracer.refusal(

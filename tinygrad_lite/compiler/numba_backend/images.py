@@ -2,6 +2,7 @@
 
 import dataclasses
 
+import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from tinygrad_lite.compiler.numba_backend.kernels import kernel, move
@@ -38,6 +39,7 @@ def add_max(schedule: Schedule, node: Variable) -> None:
 def add_winners(schedule: Schedule, node: Variable) -> None:
     windows, peak = map(schedule.in_c_order, node.args[:2])
     channels, places = windows.shape[:2]
+    inside = constant(np.broadcast_to(node.args[2].constant, (1, *windows.shape[1:])))
     body = [
         "for i in range(n):",
         "    for j in range(m):",
@@ -45,9 +47,10 @@ def add_winners(schedule: Schedule, node: Variable) -> None:
         f"        for place in range({places}):",
         f"            at = (i * {places} + place) * m + j",
         "            wins = (pixels[at] == peak[i * m + j]) | (pixels[at] != pixels[at])",
+        "            wins &= inside[place * m + j] != 0",
         "            out[at], taken = wins > taken, wins | taken",
     ]
-    pointers = {windows: "pixels", peak: "peak", node: "out"}
+    pointers = {windows: "pixels", peak: "peak", inside: "inside", node: "out"}
     call = kernel(schedule, pointers, channels, peak.size // channels, body)
     schedule.append(Step([node], [windows, peak], [call]))
 
@@ -56,8 +59,8 @@ LOOPS = {unfold: add_unfold, fold: add_fold, window_max: add_max, first_winners:
 
 
 def can_loop(node: Variable) -> bool:
-    is_padded = node.op is first_winners and node.args[2].constant is not True
-    return node.op in LOOPS and node.args[0].dtype.kind == "f" and not is_padded
+    knows_padding = node.op is not first_winners or node.args[2].constant is not None
+    return node.op in LOOPS and node.args[0].dtype.kind == "f" and knows_padding
 
 
 def _canvas(schedule: Schedule, images: Variable, node: Variable, fill: float) -> list[Variable]:

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import threading
 from typing import Any
 
 import numpy as np
@@ -36,7 +37,14 @@ class NumbaBackend(Frame):
 
         # Native code cannot raise, so on bad data it hands the call to the other back end.
         other = functools.cache(NumpyBackend(self.program, self.guards).compile)
-        self.names.provide(lambda arguments: other()[0](arguments), "in_numpy")
+        lock = threading.Lock()  # or two threads would write their lines into one program
+
+        def in_numpy(arguments: Any) -> Any:
+            with lock:
+                run, _ = other()
+            return run(arguments)
+
+        self.names.provide(in_numpy)
         self.names.provide(toolchain.driver(), "native")
         return [
             *self.take_workspace(functools.partial(Workspace, self.table, self.scratch, self.bank)),
