@@ -203,11 +203,11 @@ def test_a_call_that_raises_draws_what_an_eager_one_does(jit, good_calls):
 
 
 def test_a_call_does_not_fail_on_a_mask_that_only_its_trace_drew(jit):
-    layer = nn.Dropout(0.02)
+    layer = nn.Dropout(0.3)
     inverse = jit(lambda x: np.linalg.inv(np.diag(layer(x))))
-    assert np.random.default_rng(0).random(4).min() < 0.02  # the trace's draw
+    assert np.random.default_rng(0).random(4, "f").min() < 0.3  # the trace's draw
     tg.seed(1)
-    assert_same(np.asarray(inverse(np.ones(4))), 0.98 * np.eye(4))
+    assert_same(np.asarray(inverse(np.ones(4))), 0.7 * np.eye(4))
 
 
 @pytest.mark.parametrize("new", [np.ones(3), nn.Buffer(np.ones(3))])

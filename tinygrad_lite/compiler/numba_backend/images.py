@@ -39,7 +39,7 @@ def add_max(schedule: Schedule, node: Variable) -> None:
 def add_winners(schedule: Schedule, node: Variable) -> None:
     windows, peak = map(schedule.in_c_order, node.args[:2])
     channels, places = windows.shape[:2]
-    inside = constant(np.broadcast_to(node.args[2].constant, (1, *windows.shape[1:])))
+    inside = constant(np.ones((1, *windows.shape[1:]), bool) & node.args[2].constant)
     body = [
         "for i in range(n):",
         "    for j in range(m):",
