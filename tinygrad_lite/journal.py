@@ -4,6 +4,7 @@ from typing import Any
 
 from tinygrad_lite.core.graph import next_serial
 from tinygrad_lite.core.interpreters import Interpreter
+from tinygrad_lite.core.loans import settle
 
 
 class Journal(Interpreter):
@@ -15,6 +16,8 @@ class Journal(Interpreter):
 
     def note(self, owner: Any, attribute: str) -> None:
         if getattr(owner, "serial", 0) < self.start:
+            if attribute == "out":
+                settle(owner)  # or a write to its `.data` would be undone too
             entry = owner, attribute, getattr(owner, attribute, None)
             self.entries.setdefault((id(owner), attribute), entry)
 

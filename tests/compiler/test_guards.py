@@ -276,6 +276,9 @@ ROUTES = {
     "standard array": lambda: item(c := array.array("d", [2]), lambda x: x * c[0]),
     "frame": lambda: item(c := pd.DataFrame({"a": [2.0]}), lambda x: x * c["a"].sum(), "a"),
     "global": lambda: attribute(sys.modules[__name__], lambda x: scaled_by_global(x), "SCALE"),
+    "sys.modules": lambda: attribute(
+        sys.modules[__name__], lambda x: x * sys.modules.get(__name__).SCALE, "SCALE"
+    ),
     "closure": closure,
     "attribute": lambda: attribute(c := Settings(), lambda x: x * c.scale),
     "property": lambda: attribute(c := Settings(), lambda x: x * c.indirect),
@@ -678,3 +681,16 @@ def test_a_missing_extra_says_how_to_install_it(monkeypatch):
         tg.jit(abs, backend="numba")
     with pytest.raises(ValueError, match="'numpy' or 'numba'"):
         tg.jit(abs, backend="cuda")
+
+
+def test_asking_whether_a_package_is_loaded_opens_no_other(monkeypatch):
+    library = types.ModuleType("bystander")
+    library.__file__, library.scale = "/lib/site-packages/bystander.py", iter([1])
+    monkeypatch.setitem(sys.modules, "bystander", library)
+    settings = Settings()
+    compiled = tg.jit(lambda x: x * settings.scale * (1 + ("absent" in sys.modules)))
+    assert compiled(1.0) == 2
+    library.scale = 5
+    assert (compiled(1.0), compiled.traces) == (2, 1)
+    monkeypatch.setitem(sys.modules, "absent", library)
+    assert compiled(1.0) == 4

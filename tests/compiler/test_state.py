@@ -327,3 +327,31 @@ def test_check_catches_a_library_that_was_patched_between_calls(jit, monkeypatch
     with pytest.raises(tg.JitError, match="run eagerly"):
         checked()
     assert w.item() == 2
+
+
+def test_a_failed_call_keeps_an_earlier_write_to_data():
+    h = nn.Buffer(np.zeros(2))
+
+    @tg.jit
+    def step(i):
+        h.data = np.ones(2)
+        return h[i]
+
+    step(np.array([0]))
+    h.data[0] = 7
+    with pytest.raises(IndexError):
+        step(np.array([5]))
+    assert h.tolist() == [7, 1]
+
+
+def test_a_step_may_scale_the_gradient_of_a_scalar():
+    s = tg.Value(3.0)
+
+    @tg.jit
+    def step():
+        s.grad = 0
+        (s * s).backward()
+        s.grad = s.grad * 0.5
+
+    step()
+    assert s.grad == 3

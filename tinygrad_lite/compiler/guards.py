@@ -27,7 +27,7 @@ from tinygrad_lite.compiler.program import JitError
 from tinygrad_lite.compiler.snapshot import IMMUTABLE, MISSING, Snapshot, changed, own_attribute
 from tinygrad_lite.compiler.standin import StandIn
 from tinygrad_lite.core import Primitive, Value
-from tinygrad_lite.nn.module import Module, fields_of, holds_state, is_record, members
+from tinygrad_lite.nn.module import Module, fields_of, holds_state, is_record, is_users_own, members
 from tinygrad_lite.ops.random import generator
 from tinygrad_lite.optim import Optimizer
 
@@ -91,6 +91,7 @@ class Guards:
 
     def note_word(self, word: str) -> None:
         """`np.datetime64("now")` and `pd.Timestamp.now()` show only in the words that they use."""
+        self.learn({f"import {word}"})
         if word in CLOCK:
             self.when([DATES], _refuse, unrepeatable(f"`{word}` with dates, which reads a clock"))
         elif DATES.match(word):
@@ -168,6 +169,8 @@ class Guards:
             self.follow(item.__repr__.__self__, [], path)  # the object that answers for it
         elif issubclass(kind, type):
             self.open_class(item, path)
+        elif item is sys.modules:
+            self.open_modules(path)
         elif issubclass(kind, (*MAPPINGS, *CONTAINERS)):
             snapshot.hold_items(item, path)
             self.open_all([*item.values(), *item] if issubclass(kind, MAPPINGS) else item, path)
@@ -189,6 +192,13 @@ class Guards:
     def open_all(self, items: Iterable[Any], path: str) -> None:
         for item in items:
             self.follow(item, [], f"{path}[…]")
+
+    def open_modules(self, path: str) -> None:
+        """`"dask" in sys.modules` must not open every package. An installed one has to be named."""
+        self.snapshot.add(f"len({self.snapshot.bind(sys.modules)}) == {len(sys.modules)}", path)
+        for name in list(sys.modules):
+            key = None if is_users_own(name) else f"import {name}"
+            self.when([key], self.follow, sys.modules, [("[]", name)], path)
 
     def open_opaque(self, item: Any, path: str, package: str) -> None:
         """An object that keeps its state in C. The hook sees calls of a standard one."""

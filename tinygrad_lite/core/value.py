@@ -98,7 +98,7 @@ class Value(Operand):
     def grad(self, new: Numbers | None) -> None:
         if new is not None:
             self._require_leaf(".grad")
-            if isinstance(new, (int, float)) and new == 0:
+            if issubclass(type(new), (int, float)) and new == 0:  # a stand-in passes `isinstance`
                 out = self.node.out
                 new = np.zeros(out.shape, out.dtype) if out.shape else out.dtype.type(0)
             else:

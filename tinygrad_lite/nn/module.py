@@ -345,7 +345,7 @@ def _contents(name: str, holder: Any) -> list[tuple[str, Any]]:
     found = [
         (f"{prefix}{key}", child)
         for key, child in children
-        if isinstance(child, _SEARCHED) or is_record(child) or _is_users(type(child).__module__)
+        if isinstance(child, _SEARCHED) or is_record(child) or is_users_own(type(child).__module__)
     ]
     if isinstance(holder, (set, frozenset)):
         if any(isinstance(child, Module) or is_parameter(child) for _, child in found):
@@ -355,7 +355,7 @@ def _contents(name: str, holder: Any) -> list[tuple[str, Any]]:
 
 
 @functools.cache
-def _is_users(module: str) -> bool:
+def is_users_own(module: str) -> bool:
     """A library's object, such as a logger or a progress bar, may lead to the whole program."""
     package, file = module.partition(".")[0], getattr(sys.modules.get(module), "__file__", "")
     is_installed = "site-packages" in str(file) or "dist-packages" in str(file)

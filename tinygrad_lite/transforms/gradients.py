@@ -50,6 +50,8 @@ def gradients(output: Value, wrt: Value | Iterable[Value], grad: Any = None) -> 
     nodes = [value.node for value in wrt]
     order = nodes_between(nodes, output.node)
     totals = recorded_pass(order, seed, nodes, as_values) if order else {}
+    if any(holds_nan(unwrapped(totals.get(node))) for node in nodes):
+        report_nan(order, weights, nodes)
     results = []
     total: Array
     for value in wrt:
@@ -57,8 +59,6 @@ def gradients(output: Value, wrt: Value | Iterable[Value], grad: Any = None) -> 
         # Rules pass one Value on to many Nodes, so each result gets a Node of its own. One that is
         # a constant is still a function of `value`.
         results.append(+total if is_tracked(total) else np.where(True, total, value))
-    if any(holds_nan(unwrapped(result)) for result in results):
-        report_nan(order, weights, nodes)
     return results
 
 
