@@ -33,6 +33,8 @@ def main():
     linear, small, x = PRIMITIVES["linear"], step("2-16-16-2-sgd"), tg.Value(np.ones(8))
     scalars, table, rows = list(x), tg.Value(np.ones((500, 64))), np.arange(1000) % 500
     short = tg.Value(np.ones((2000, 4)))
+    filters = tg.Value(np.ones((32, 400), np.float32))
+    windows = tg.Value(np.ones((400, 4096), np.float32), requires_grad=False)
     shortcuts = {
         "Primitive.binary": (mock.patch.dict(IMPLEMENTATIONS, general), step("apple")),
         "Primitive.unary": (
@@ -50,6 +52,10 @@ def main():
         "_at_least": (
             replaced("ops.activations._at_least", np.maximum),
             ("relu of a scalar", scalars[0].relu),
+        ),
+        "times_transposed": (
+            replaced("ops.products.times_transposed", lambda a, b: a @ b.mT),
+            ("gradient of 32×400 @ 400×4096", lambda: (filters @ windows).sum().backward()),
         ),
         "_bias_rule": (
             mock.patch.object(linear, "rules", (*linear.rules[:2], lambda grad, *_: grad)),

@@ -12,7 +12,7 @@ import numpy as np
 
 from tinygrad_lite.core import Array, Node, Rule
 from tinygrad_lite.ops.masking import Masked, through_rule
-from tinygrad_lite.ops.products import filtered
+from tinygrad_lite.ops.products import filtered, times_transposed
 from tinygrad_lite.ops.registry import declare
 from tinygrad_lite.ops.shapes import reshape
 from tinygrad_lite.ops.windows import Pair, add_windows, canvas, fold, pad, unfold, windows_of
@@ -65,7 +65,8 @@ def _convolve(weight: Array, x: Array, **geometry: Any) -> Array:
 def _weight_rule(grad: Array, out: Array, weight: Array, x: Array, **geometry: Any) -> Array:
     if not _are_plain(grad, x):
         return grad @ as_columns(x, **geometry).T
-    return sum(grad[:, span] @ part.T for part, span in _banded_columns(x, **geometry))
+    bands = _banded_columns(x, **geometry)
+    return sum(times_transposed(grad[:, span], part) for part, span in bands)
 
 
 def _image_rule(

@@ -22,6 +22,13 @@ def _rows(x: Array) -> Array:
     return x if x.ndim == 2 else x.reshape(math.prod(x.shape[:-1]), x.shape[-1])
 
 
+def times_transposed(a: Array, b: Array) -> Array:
+    """`a @ b.mT`. For long sums, as over images, BLAS does better with the larger factor first."""
+    if type(a) is np.ndarray and a.ndim == b.ndim == 2 and a.shape[1] >= 2048 and len(a) < len(b):
+        return (b @ a.T).T
+    return a @ b.swapaxes(-1, -2)
+
+
 # NumPy treats a vector as a row on the left and a column on the right, then drops that axis.
 def _matmul_left_rule(grad: Array, out: Array, a: Array, b: Array) -> Array:
     if b.ndim == 1:
@@ -30,7 +37,7 @@ def _matmul_left_rule(grad: Array, out: Array, a: Array, b: Array) -> Array:
         return (b @ grad[..., None])[..., 0]
     if type(grad) is np.ndarray and a.ndim > b.ndim == 2:  # one product, not one per batch
         return (_rows(grad) @ b.T).reshape(*a.shape[:-1], len(b))
-    return grad @ b.swapaxes(-1, -2)
+    return times_transposed(grad, b)
 
 
 def _matmul_right_rule(grad: Array, out: Array, a: Array, b: Array) -> Array:
