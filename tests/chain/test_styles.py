@@ -180,6 +180,13 @@ def test_wide_layers_are_elided_but_for_the_chosen_weight(svg_text):
     assert {"X[0,300]", "H₁[0,70]", "⋮ 482 more units"} <= set(text)
 
 
+@pytest.mark.parametrize("copied", [lambda W: W.copy(), lambda W: W.astype(np.float32).T.T])
+def test_neurons_find_a_weight_behind_a_copy(copied, svg_text):
+    W, v = Value([[0.5, 0.25], [0.75, 1.0]], "W"), Value([1.0, 2.0], "v")
+    loss = ((np.tanh(np.ones((3, 2)) @ copied(W)) @ v) ** 2).sum()
+    assert "W[1,0] = 0.75" in svg_text(tg.draw(loss, wrt="W[1,0]", style="neurons"))
+
+
 def test_modules_show_a_vanishing_gradient(svg_text):
     loss, model = sigmoids(8)
     picture = tg.draw(loss, names=model, style="modules")

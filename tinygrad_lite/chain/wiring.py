@@ -88,6 +88,8 @@ class Wiring:
     @cached_property
     def copied(self) -> Array:
         """Which of all those elements lands in each place, or −1 for padding."""
+        if self.op.elementwise:  # a cast moves nothing, and would turn the numbering into floats
+            return numbered(self.args[0])
         params = self.params | ({"fill": -1} if self.op is unfold else {})
         ids = [numbered(x) + start for x, start in zip(self.args, self._starts[:-1], strict=False)]
         return np.asarray(self.op.forward(*ids, *self.args[len(ids) :], **params))
