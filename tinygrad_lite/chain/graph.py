@@ -11,8 +11,8 @@ import numpy as np
 
 from tinygrad_lite.chain.naming import Layer, Names
 from tinygrad_lite.core import Array, Node, Operand, unwrapped
-from tinygrad_lite.core.graph import SCALAR, backpropagate, quick_pass, topological_order
-from tinygrad_lite.core.masks import MaskedPass, masked_pass
+from tinygrad_lite.core.graph import SCALAR, backpropagate, topological_order
+from tinygrad_lite.core.masks import MaskedPass, pass_on_arrays
 from tinygrad_lite.core.shares import dense
 from tinygrad_lite.core.value import value_of
 
@@ -62,8 +62,7 @@ class Graph:
         self.notes: list[str] = []
         seed = np.ones(root.out.shape, root.out.dtype)[()]
         # A large array's own `send_back` would drop a gradient that no Value shows.
-        gradients = quick_pass(order, seed, send=Node.send_back) or masked_pass(order, seed)
-        self.gradients = gradients
+        self.gradients = gradients = pass_on_arrays(order, seed, Node.send_back)
         unreached = [target for target in targets if target not in gradients]
         if self.folded:
             leaves = {node for node in order if not node.inputs}

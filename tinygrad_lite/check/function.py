@@ -22,8 +22,8 @@ from tinygrad_lite.core import (
     private_copy,
     unwrapped,
 )
-from tinygrad_lite.core.graph import Totals, quick_pass, topological_order
-from tinygrad_lite.core.masks import masked_pass
+from tinygrad_lite.core.graph import Totals, topological_order
+from tinygrad_lite.core.masks import pass_on_arrays
 from tinygrad_lite.journal import Journal
 from tinygrad_lite.nn.module import Module
 from tinygrad_lite.ops.arithmetic import cast
@@ -103,7 +103,7 @@ class Tested:
             if is_tracked(output := self.call()):
                 order = topological_order(output.node)
                 for row, seed in zip(claimed, weights.reshape(-1, *output.shape), strict=True):
-                    totals = quick_pass(order, seed) or masked_pass(order, seed)
+                    totals = pass_on_arrays(order, seed)
                     for item, span in self.spans.items():
                         row[span] = np.ravel(totals.get(item.leaf.node, 0))
         return claimed, [item.name for item in self.inputs if item.leaf.node not in totals]

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from tinygrad_lite.core.convert import Array
-from tinygrad_lite.core.graph import Node, Totals, backpropagate, holds_nan
+from tinygrad_lite.core.graph import Node, Totals, backpropagate, holds_nan, quick_pass
 from tinygrad_lite.core.interpreters import current
 from tinygrad_lite.core.operand import Operand
 from tinygrad_lite.core.shares import Deferred, conform, dense, unbroadcast
@@ -61,6 +61,11 @@ def masked_pass(order: list[Node], seed: Array, **options: Any) -> Totals:
     run = partial(backpropagate, order, seed, MaskedPass(), **options)
     totals: Totals = current().run_backward(order, run)
     return totals
+
+
+def pass_on_arrays(order: list[Node], seed: Array, send: Any = None, **options: Any) -> Totals:
+    """The quick pass, with `send` if it is given, and then if need be the masked one."""
+    return quick_pass(order, seed, send=send, **options) or masked_pass(order, seed, **options)
 
 
 def either(used: Any, other: Any) -> Any:

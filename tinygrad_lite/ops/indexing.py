@@ -143,13 +143,18 @@ def _scatter(
     return total
 
 
+def patches_in(operands: Any, templates: tuple[Template, ...]) -> Iterator[tuple[Any, Any, Any]]:
+    """A scatter's operands by patch: the patch, its template, and its index arrays."""
+    remaining = iter(operands)
+    for template in templates:
+        yield next(remaining), template, [next(remaining) for _ in range(template.count(ARRAY))]
+
+
 def _scatter_rule(
     grad: Array, out: Array, *operands: Array, templates: tuple[Template, ...], **layout: Any
 ) -> list[Array | None]:
     shares: list[Array | None] = []
-    for template in templates:
-        first = len(shares) + 1
-        arrays = operands[first : first + template.count(ARRAY)]
+    for _, template, arrays in patches_in(operands, templates):
         shares += [getitem(grad, *arrays, template=template), *[None] * len(arrays)]
     return shares
 

@@ -16,7 +16,7 @@ from numpy.lib.array_utils import normalize_axis_index
 from tinygrad_lite.core import Array, Axis, Primitive
 from tinygrad_lite.core.convert import PYTHON_NUMBERS
 from tinygrad_lite.ops.arithmetic import cast
-from tinygrad_lite.ops.indexing import ARRAY, Template
+from tinygrad_lite.ops.indexing import ARRAY, Template, patches_in
 from tinygrad_lite.ops.masking import along_axis, by_matrix
 from tinygrad_lite.ops.reductions import reduced_axes
 from tinygrad_lite.ops.registry import PRIMITIVES
@@ -303,10 +303,9 @@ def _getitem(batch: Batch, op: Primitive, x: Array, *arrays: Array, template: Te
 def _scatter(
     batch: Batch, op: Primitive, *args: Array, templates: Any, shape: Any, dtype: Any
 ) -> Any:
-    remaining, operands, longer = iter(args), [], []
-    for template in templates:
-        patch = batch.spread(next(remaining))
-        arrays = [next(remaining) for _ in range(template.count(ARRAY))]
+    operands, longer = [], []
+    for patch, template, arrays in patches_in(args, templates):
+        patch = batch.spread(patch)
         template, index, found, wanted = _batched_index(batch, len(shape), template, arrays)
         operands += [patch if found == wanted else np.moveaxis(patch, wanted, found), *index]
         longer.append(template)

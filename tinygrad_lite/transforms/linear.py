@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from tinygrad_lite.core import Array, Value, current, is_tracked, unwrapped
-from tinygrad_lite.core.graph import backpropagate, holds_nan, quick_pass, topological_order
-from tinygrad_lite.core.masks import MaskedPass, masked_pass, report_nan
+from tinygrad_lite.core.graph import backpropagate, holds_nan, topological_order
+from tinygrad_lite.core.masks import MaskedPass, pass_on_arrays, report_nan
 from tinygrad_lite.ops.shapes import flattened
 from tinygrad_lite.ops.views import scopes
 from tinygrad_lite.recording import Recording
@@ -51,8 +51,7 @@ class Pullback:
         elif is_tracked(seed):
             totals = backpropagate(order, seed, MaskedPass(as_values), self.only)
         else:
-            quick = quick_pass(order, seed, only=self.only, forget=True)
-            totals = quick or masked_pass(order, seed, only=self.only, forget=True)
+            totals = pass_on_arrays(order, seed, only=self.only, forget=True)
         return [totals[x] if x in totals else np.zeros_like(x.out) for x in self.inputs]
 
     @functools.cached_property

@@ -17,7 +17,7 @@ from tinygrad_lite.compiler.numba_backend.schedule import Schedule, Step, consta
 from tinygrad_lite.compiler.program import Variable
 from tinygrad_lite.core import Array
 from tinygrad_lite.ops.arithmetic import cast
-from tinygrad_lite.ops.indexing import ARRAY, fill, scatter
+from tinygrad_lite.ops.indexing import fill, patches_in, scatter
 from tinygrad_lite.ops.joining import concatenate, stack
 from tinygrad_lite.ops.reductions import over_last_axis
 
@@ -178,9 +178,8 @@ def _store(text: str, dtype: np.dtype[Any]) -> str:
 
 def _patches(node: Variable) -> list[tuple[Variable, Any]] | None:
     """Each patch of a scatter, and its index. None unless all the indices are constants."""
-    remaining, patches = iter(node.args), []
-    for template in node.params["templates"]:
-        patch, indices = next(remaining), [next(remaining) for _ in range(template.count(ARRAY))]
+    patches = []
+    for patch, template, indices in patches_in(node.args, node.params["templates"]):
         if any(index.constant is None for index in indices):
             return None
         patches.append((patch, fill(template, (index.constant for index in indices))))
