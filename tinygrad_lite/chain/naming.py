@@ -15,7 +15,8 @@ import numpy as np
 from tinygrad_lite import nn
 from tinygrad_lite.chain.terms import SUBSCRIPT, SUPERSCRIPT
 from tinygrad_lite.core import Array, Node, Operand, Value
-from tinygrad_lite.nn.module import Call, Module, calls_of, members
+from tinygrad_lite.nn.members import members
+from tinygrad_lite.nn.module import Call, Module, calls_of
 from tinygrad_lite.ops.patchwork import BYPASSED
 
 LONGEST_SYMBOL = 60

@@ -27,7 +27,15 @@ from tinygrad_lite.compiler.program import JitError
 from tinygrad_lite.compiler.snapshot import IMMUTABLE, MISSING, Snapshot, changed, own_attribute
 from tinygrad_lite.compiler.standin import StandIn
 from tinygrad_lite.core import Primitive, Value
-from tinygrad_lite.nn.module import Module, fields_of, holds_state, is_record, is_users_own, members
+from tinygrad_lite.nn.members import (
+    Holder,
+    fields_of,
+    holds_state,
+    is_record,
+    is_users_own,
+    members,
+)
+from tinygrad_lite.nn.module import Module
 from tinygrad_lite.ops.random import generator
 from tinygrad_lite.optim import Optimizer
 
@@ -262,7 +270,7 @@ class Guards:
         libraries = {base for base in kind.__mro__ if origin(base.__module__) == "library"}
         # A library's code is not read, so it may use any attribute. Module's is known better.
         for name in attributes if libraries and not issubclass(kind, Value) else ():
-            if libraries == {Module} and name != "training":
+            if libraries == {Module, Holder} and name != "training":
                 self.when([id(members.__code__)], self.hold_member, item, name, path)
             elif name != "_lr":
                 self.when([None], self.follow, item, [(".", name)], path)

@@ -30,7 +30,8 @@ from tinygrad_lite.nn.losses import (
     PerceptronLoss,
     SmoothL1Loss,
 )
-from tinygrad_lite.nn.module import Buffer, Module, Parameter
+from tinygrad_lite.nn.members import Buffer, Parameter
+from tinygrad_lite.nn.module import Module
 from tinygrad_lite.nn.normalization import BatchNorm1d, BatchNorm2d, LayerNorm
 
 __all__ = [

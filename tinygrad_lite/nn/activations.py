@@ -7,7 +7,8 @@ import numpy as np
 
 from tinygrad_lite.core import Value
 from tinygrad_lite.nn.arguments import float_type, floats, real, whole
-from tinygrad_lite.nn.module import Module, Parameter
+from tinygrad_lite.nn.members import Parameter
+from tinygrad_lite.nn.module import Module
 from tinygrad_lite.ops import activations
 
 

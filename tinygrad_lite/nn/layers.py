@@ -9,7 +9,8 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from tinygrad_lite.core import Array, Value, as_operand
 from tinygrad_lite.nn.arguments import all_index, first_offender, float_type, floats, real, whole
-from tinygrad_lite.nn.module import Module, Parameter
+from tinygrad_lite.nn.members import Parameter
+from tinygrad_lite.nn.module import Module
 from tinygrad_lite.ops.logic import require
 from tinygrad_lite.ops.products import linear
 from tinygrad_lite.ops.random import generator, uniform

@@ -6,7 +6,8 @@ import numpy as np
 
 from tinygrad_lite.core import Array, Primitive, Value
 from tinygrad_lite.nn.arguments import first_offender, floats, real, title
-from tinygrad_lite.nn.module import Buffer, Module
+from tinygrad_lite.nn.members import Buffer
+from tinygrad_lite.nn.module import Module
 from tinygrad_lite.ops.activations import sigmoid_op
 from tinygrad_lite.ops.entropy import binary_cross_entropy, logistic_loss
 from tinygrad_lite.ops.logic import require

@@ -2,54 +2,34 @@
 
 from __future__ import annotations
 
-import functools
 import inspect
-import sys
-from collections import deque
-from collections.abc import Callable, Container, Iterable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping
 from contextvars import ContextVar
-from types import SimpleNamespace
 from typing import Any, NamedTuple, ParamSpec, Protocol, Self, TypeVar
 
 import numpy as np
 
-from tinygrad_lite.core import Array, Value, as_operand, current, is_tracked, unwrapped
+from tinygrad_lite.core import Array, Value, current, is_tracked, unwrapped
 from tinygrad_lite.core.graph import Node, next_serial
-from tinygrad_lite.core.value import is_trainable, write_all
+from tinygrad_lite.core.value import write_all
 from tinygrad_lite.nn.arguments import float_type
+
+# Saved pickles name Parameter and Buffer as members of this file.
+from tinygrad_lite.nn.members import (
+    Buffer,
+    Holder,
+    Parameter,
+    checked_members,
+    is_parameter,
+    is_saved,
+    members,
+)
 from tinygrad_lite.nn.state import as_state, matched
 from tinygrad_lite.spellings import KEYWORDS, refuse_keywords, refusing
 
 _training: ContextVar[tuple[int, ...]] = ContextVar("tinygrad_lite_training", default=())
 Inputs = ParamSpec("Inputs")
 Output = TypeVar("Output", covariant=True)
-
-
-class Parameter(Value):
-    """A leaf that a Module trains. It stays part of the Module while it is frozen."""
-
-    def __init__(
-        self, data: Any, name: str | None = None, *, requires_grad: bool = True, dtype: Any = None
-    ) -> None:
-        source = as_operand(data, "Parameter")
-        numbers = source.numpy() if isinstance(source, Value) else source  # `tg.grad` may refuse
-        super().__init__(numbers, name, requires_grad=requires_grad, dtype=dtype)
-
-
-class Buffer(Value):
-    """A constant that is saved with its Module but not trained, such as a running mean."""
-
-    def __init__(self, data: Any, name: str | None = None, *, dtype: Any = None) -> None:
-        super().__init__(data, name, requires_grad=False, dtype=dtype)
-
-
-def is_parameter(item: Any) -> bool:
-    """A plain leaf that is or was tracked counts too, or it would be trained but not saved."""
-    return isinstance(item, Parameter) or (isinstance(item, Value) and is_trainable(item))
-
-
-def _is_saved(item: Any) -> bool:
-    return is_parameter(item) or isinstance(item, Buffer)
 
 
 class IncompatibleKeys(NamedTuple):
@@ -62,7 +42,7 @@ class _HasForward(Protocol[Inputs, Output]):
 
 
 @refusing({"to": ".astype(np.float32). There are no devices"})
-class Module:
+class Module(Holder):
     """Subclass it, hold Parameters and Modules as attributes, and define `forward`.
 
     Lists, tuples, dicts, dataclasses and SimpleNamespaces of them are searched too, to any depth.
@@ -86,7 +66,7 @@ class Module:
 
     def __setattr__(self, name: str, new: Any) -> None:
         held = vars(self).get(name)
-        stays = new is None or _is_saved(new) or isinstance(new, Module)
+        stays = new is None or is_saved(new) or isinstance(new, Module)
         if isinstance(held, (Parameter, Buffer)) and not stays:
             raise TypeError(
                 f"{type(self).__name__}.{name} is a {type(held).__name__}, and its replacement "
@@ -112,9 +92,6 @@ class Module:
                 node.call = self, start, given, node.call  # for `explain`
         return result
 
-    def _children(self) -> Iterable[tuple[Any, Any]]:
-        return vars(self).items()
-
     def named_modules(self) -> Iterator[tuple[str, Module]]:
         return ((name, item) for name, item in members(self) if isinstance(item, Module))
 
@@ -127,7 +104,7 @@ class Module:
         return (item for _, item in found if isinstance(item, Module) and item is not self)
 
     def named_parameters(self) -> Iterator[tuple[str, Value]]:
-        return ((name, item) for name, item in _checked_members(self) if is_parameter(item))
+        return ((name, item) for name, item in checked_members(self) if is_parameter(item))
 
     def parameters(self) -> Iterator[Value]:
         return (parameter for _, parameter in self.named_parameters())
@@ -186,12 +163,12 @@ class Module:
         return {
             name: item
             for name, item in members(self, every_name=True)  # tied weights have two names
-            if _is_saved(item) or (name in wanted and isinstance(item, Value) and not item.node.op)
+            if is_saved(item) or (name in wanted and isinstance(item, Value) and not item.node.op)
         }
 
     def state_dict(self) -> dict[str, Array]:
         """Copies of all parameters and buffers, as NumPy arrays by dotted name."""
-        _checked_members(self)
+        checked_members(self)
         return {name: value.numpy() for name, value in self._saved().items()}
 
     def load_state_dict(self, state: Mapping[str, Any], strict: bool = True) -> IncompatibleKeys:
@@ -258,105 +235,3 @@ def calls_of(node: Node) -> Iterator[Call]:
     while link:
         module, start, args, link = link
         yield Call(module, start, args, node)
-
-
-_CONTAINERS = (list, tuple, dict, deque, set, frozenset)
-_SEARCHED = (Module, Value, *_CONTAINERS)
-_DATA = {str, int, float, np.float32, np.float64, np.ndarray}
-
-
-def is_record(item: Any) -> bool:
-    """Is it a dataclass or a SimpleNamespace, and nothing more?"""
-    has_fields = isinstance(item, SimpleNamespace) or hasattr(type(item), "__dataclass_fields__")
-    return has_fields and not isinstance(item, _SEARCHED)
-
-
-def fields_of(record: Any) -> dict[str, Any]:
-    declared = getattr(type(record), "__dataclass_fields__", getattr(type(record), "__slots__", ()))
-    fields = {name: getattr(record, name, None) for name in declared}
-    return fields | getattr(record, "__dict__", {})
-
-
-def members(
-    holder: Any, every_name: bool = False, deep: bool = True, opens: Callable[..., bool] = is_record
-) -> Iterator[tuple[str, Any]]:
-    """Every Module and Value in `holder` by dotted name, and each object that it leaves unopened.
-
-    One that is held twice comes once, unless `every_name` is set. Without `deep`, the walk does
-    not look into the Modules that it finds. What the objects that it `opens` hold comes last: saved
-    optimisers number their parameters, and the first release opened none.
-    """
-    walks: list[tuple[str, Any, set[int]]] = [("", holder, set())]
-    for start, root, seen in walks:
-        pending: list[tuple[str | None, Any]] = [(start, root)]
-        while pending:
-            name, item = pending.pop()
-            if name is None:  # the walk has left `item`, so to meet it again is no cycle
-                seen.remove(id(item))
-            elif item is root or isinstance(item, _SEARCHED):
-                if id(item) in seen:
-                    continue
-                seen.add(id(item))
-                if every_name:
-                    pending.append((None, item))
-                if isinstance(item, (Module, Value)):
-                    yield name, item
-                if not isinstance(item, Value if deep or item is holder else (Value, Module)):
-                    pending += reversed(_contents(name, item))
-            elif opens(item):
-                walks.append((name, item, set(seen) if every_name else seen))
-            else:
-                yield name, item
-
-
-def _checked_members(module: Module) -> list[tuple[str, Any]]:
-    """An object of the user's may be a part of the model or its owner, so only they can say."""
-    found = list(members(module))
-    if all(isinstance(item, (Module, Value)) for _, item in found):
-        return found
-    known = {id(item) for _, item in found}
-    for name, item in members(module, opens=lambda item: True):
-        if id(item) not in known and is_parameter(item) and item.requires_grad:
-            raise TypeError(
-                f"{type(module).__name__}.{name} is inside a plain object, so it would be neither "
-                "trained nor saved. Make that object a dataclass or an nn.Module. To leave it out "
-                "on purpose, freeze the parameter, or hold a function that returns the object."
-            )
-    return found
-
-
-def holds_state(holder: Any) -> bool:
-    """Would a Module that held it find a Module, a parameter or a buffer there?"""
-    found = members(holder) if isinstance(holder, _SEARCHED) or is_record(holder) else ()
-    return any(isinstance(item, Module) or _is_saved(item) for _, item in found)
-
-
-def _contents(name: str, holder: Any) -> list[tuple[str, Any]]:
-    """What `holder` holds that may lead to a parameter, by dotted name."""
-    if isinstance(holder, Module):
-        children = holder._children()
-    elif not isinstance(holder, _CONTAINERS):
-        children = fields_of(holder).items()
-    elif _DATA.issuperset(map(type, holder.values() if isinstance(holder, dict) else holder)):
-        return []  # a vocabulary or a log may be long, and this looks through it in C
-    else:
-        children = holder.items() if isinstance(holder, dict) else enumerate(holder)
-    prefix = f"{name}." if name else ""
-    found = [
-        (f"{prefix}{key}", child)
-        for key, child in children
-        if isinstance(child, _SEARCHED) or is_record(child) or is_users_own(type(child).__module__)
-    ]
-    if isinstance(holder, (set, frozenset)):
-        if any(isinstance(child, Module) or is_parameter(child) for _, child in found):
-            raise TypeError(f"{name} is a set, whose order changes from run to run. Use a list.")
-        return []
-    return found
-
-
-@functools.cache
-def is_users_own(module: str) -> bool:
-    """A library's object, such as a logger or a progress bar, may lead to the whole program."""
-    package, file = module.partition(".")[0], getattr(sys.modules.get(module), "__file__", "")
-    is_installed = "site-packages" in str(file) or "dist-packages" in str(file)
-    return not (is_installed or package == "tinygrad_lite" or package in sys.stdlib_module_names)

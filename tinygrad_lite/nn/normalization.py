@@ -7,7 +7,8 @@ import numpy as np
 
 from tinygrad_lite.core import Array, Value, unwrapped
 from tinygrad_lite.nn.arguments import float_type, floats, real, title, whole
-from tinygrad_lite.nn.module import Buffer, Module, Parameter
+from tinygrad_lite.nn.members import Buffer, Parameter
+from tinygrad_lite.nn.module import Module
 from tinygrad_lite.ops.standardize import moments, standardize
 
 

@@ -10,7 +10,7 @@ from tinygrad_lite.core import Array, Operand, Primitive, Value, current
 from tinygrad_lite.core.loans import settle
 from tinygrad_lite.core.value import write_all
 from tinygrad_lite.nn.arguments import float_type, real, title
-from tinygrad_lite.nn.module import is_parameter
+from tinygrad_lite.nn.members import is_parameter
 from tinygrad_lite.nn.state import as_state, is_frozen_value, matched, warn_of_lacking
 from tinygrad_lite.optim.joining import step_as_one
 from tinygrad_lite.spellings import refusing

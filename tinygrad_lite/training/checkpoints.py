@@ -13,7 +13,8 @@ from typing import Any, TypeVar
 import numpy as np
 
 from tinygrad_lite.core import Value
-from tinygrad_lite.nn.module import Module, members
+from tinygrad_lite.nn.members import members
+from tinygrad_lite.nn.module import Module
 from tinygrad_lite.nn.state import warn_of_lacking
 from tinygrad_lite.optim import Optimizer
 
